@@ -1,0 +1,1 @@
+"""Packaged YAML recipes and study mappings."""

@@ -1,0 +1,16 @@
+# The training loop's settings. Each network's recipe includes them under `training` and changes what it needs.
+default:
+  epochs: 40
+  samples_an_epoch: null
+  batch_size: 128
+  optimizer: adamw
+  learning_rate: 0.002
+  weight_decay: 0.01
+  momentum: 0.9
+  schedule: cosine
+  clip_norm: 1.0
+  keep: last
+  precision: auto
+  loader_workers: 0
+tiny:
+  epochs: 2

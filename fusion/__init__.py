@@ -1,0 +1,1 @@
+"""Scan tokens, trajectory groups and the forecaster that joins them to ProFuse."""

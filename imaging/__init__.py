@@ -1,0 +1,1 @@
+"""The ViT-V-Net scan encoder, its pretraining and its embeddings."""

@@ -1,0 +1,1 @@
+"""Study readers, scan preparation and the simulator."""

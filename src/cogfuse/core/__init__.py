@@ -1,0 +1,1 @@
+"""What every other layer shares: cohorts, settings, saved models, errors. No torch."""

@@ -1,0 +1,148 @@
+"""Reads and writes the cohort folder: `cohort.yaml` and a table of visits."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from pydantic import BaseModel, ConfigDict
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.features import (
+    CONTEXT_COLUMNS,
+    KEY_COLUMNS,
+    PROBABILITIES,
+    REGIONAL_VOLUMES,
+    STANDARD_FEATURES,
+    Feature,
+)
+from cogfuse.core.outputs import write_table
+from cogfuse.core.progress import log
+from cogfuse.core.settings import Settings, read_yaml, validated
+from cogfuse.core.sheets import Sheet, column_key, read_sheet
+from cogfuse.core.visits import parse_visits
+
+FORMAT_VERSION = 1
+DESCRIPTION_FILE = "cohort.yaml"
+VISITS_FILE = "visits.csv"
+RESERVED = {*KEY_COLUMNS, *CONTEXT_COLUMNS, *PROBABILITIES, "months_ahead", *(f"{v}_icv" for v in REGIONAL_VOLUMES)}
+
+CohortSource = Cohort | pd.DataFrame | str | Path
+
+
+class Declaration(Settings):
+    """A predictor that is not a standard column."""
+
+    modality: str
+    low: float | None = None
+    high: float | None = None
+    rises: bool = False
+
+    def feature(self, name: str) -> Feature:
+        low, high = -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
+        return Feature(name, self.modality, name, low, high, rises=self.rises)
+
+    @classmethod
+    def of(cls, feature: Feature) -> "Declaration":
+        low, high = (limit if math.isfinite(limit) else None for limit in (feature.low, feature.high))
+        return cls(modality=feature.modality, low=low, high=high, rises=feature.rises)
+
+
+class Description(BaseModel):
+    """`cohort.yaml`. Other keys are kept as notes."""
+
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
+
+    format: int = FORMAT_VERSION
+    name: str | None = None
+    table: str = VISITS_FILE
+    study: str | None = None
+    simulated: bool = False
+    freesurfer: list[str] = []
+    features: dict[str, Declaration] | None = None
+
+
+def read_cohort(source: CohortSource, declared: Mapping[str, Feature] | None = None) -> Cohort:
+    """A cohort from a folder, one table or a DataFrame. `declared` stands in where there is no `cohort.yaml`."""
+    if isinstance(source, Cohort):
+        return source
+    if isinstance(source, pd.DataFrame):
+        return _cohort(Sheet.from_frame(source, "The table"), Path.cwd(), "table", Description(), declared or {})
+    path = Path(source)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give a cohort folder or a table of visits.")
+    folder = path if path.is_dir() else path.parent
+    described = folder / DESCRIPTION_FILE
+    description = _read_description(described) if described.is_file() else Description()
+    table = folder / description.table if path.is_dir() or path.name == DESCRIPTION_FILE else path
+    if not table.is_file():
+        raise InputError(f"{folder} has no {description.table}. Bring a download in with `cogfuse import {folder}`.")
+    # A cohort's own table keeps its study and its `simulated` stamp when it is named directly.
+    if described.is_file() and table.resolve() == (folder / description.table).resolve():
+        declared = _declared_features(description, described)
+    else:
+        description = Description()
+    name = folder.resolve().name if table.name == VISITS_FILE else table.stem
+    return _cohort(read_sheet(table, KEY_COLUMNS), table.parent, name, description, declared or {})
+
+
+def cohort_from_table(table: pd.DataFrame, name: str, **facts: Any) -> Cohort:
+    """A cohort from a table made in code, after the checks that a file gets. `facts` are `Cohort` fields."""
+    return Cohort(parse_visits(Sheet.from_frame(table, name), facts.get("declared", {}), Path.cwd()), name, **facts)
+
+
+def write_cohort(cohort: Cohort, folder: Path) -> None:
+    """Write into `folder`. Scans inside it get relative paths, so that the folder can move."""
+    folder.mkdir(parents=True, exist_ok=True)
+    visits, root = cohort.visits, folder.resolve()
+    if "scan" in visits:
+        paths = visits["scan"].dropna().map(Path)
+        visits = visits.assign(
+            scan=paths.map(lambda p: (p.relative_to(root) if p.is_relative_to(root) else p).as_posix())
+        )
+    write_table(visits, folder / VISITS_FILE)
+    description = {
+        "format": FORMAT_VERSION,
+        "name": cohort.name,
+        "table": VISITS_FILE,
+        "study": cohort.study,
+        "simulated": cohort.simulated,
+        "freesurfer": list(cohort.freesurfer),
+        "features": {name: Declaration.of(f).model_dump(exclude_defaults=True) for name, f in cohort.declared.items()},
+        **cohort.notes,
+    }
+    stated = {key: value for key, value in description.items() if value or key in cohort.notes}
+    (folder / DESCRIPTION_FILE).write_text(yaml.safe_dump(stated, sort_keys=False, allow_unicode=True), "utf-8")
+
+
+def _read_description(path: Path) -> Description:
+    description = validated(Description, read_yaml(path), str(path))
+    if description.format > FORMAT_VERSION:
+        raise InputError(f"{path} is in format {description.format}, from a newer cogfuse. Upgrade cogfuse to read it.")
+    for key in description.model_extra or {}:
+        if close := difflib.get_close_matches(key.lower(), Description.model_fields, cutoff=0.8):
+            raise InputError(f"{path}: there is no key '{key}'. Did you mean '{close[0]}'?")
+    return description
+
+
+def _declared_features(description: Description, path: Path) -> dict[str, Feature]:
+    declarations = {column_key(name): item for name, item in (description.features or {}).items()}
+    if reserved := RESERVED & set(declarations):
+        raise InputError(f"{path}: {some(sorted(reserved))} cannot be a predictor. Remove it from 'features'.")
+    return {name: item.feature(name) for name, item in declarations.items() if name not in STANDARD_FEATURES}
+
+
+def _cohort(sheet: Sheet, folder: Path, name: str, description: Description, declared: Mapping[str, Feature]) -> Cohort:
+    visits = parse_visits(sheet, declared, folder)
+    if left_out := [column for column in sheet.cells if column not in visits]:
+        log.warning("%s: left out %s, which cohort.yaml does not declare as features.", sheet.name, some(left_out, 12))
+    cohort = Cohort(visits, description.name or name, description.study or description.name, description.simulated)
+    if "icv" not in cohort.features and (volumes := [v for v in REGIONAL_VOLUMES if v in cohort.features]):
+        log.warning("%s has no 'icv' to divide by, so models cannot use %s.", sheet.name, some(volumes, 6))
+    notes = dict(description.model_extra or {})
+    return replace(cohort, declared=dict(declared), freesurfer=tuple(description.freesurfer), notes=notes)

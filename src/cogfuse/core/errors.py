@@ -1,0 +1,26 @@
+"""The errors that cogfuse raises on purpose."""
+
+from collections.abc import Iterable
+
+
+class CogfuseError(Exception):
+    """Root of every error with a message meant for the user."""
+
+    exit_code = 1
+
+
+class InputError(CogfuseError):
+    """Bad input. The message names the file, the place and the mend."""
+
+    exit_code = 2
+
+
+class TrainingError(CogfuseError):
+    """Training could not go on."""
+
+
+def some(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items and a count of the rest, for a message."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

@@ -1,0 +1,106 @@
+"""The saved-model format, read and written in one place.
+
+A model is a folder: `manifest.json`, the weights, and `people.json`, which says who was trained on.
+"""
+
+import json
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from cogfuse.core.errors import InputError
+from cogfuse.core.outputs import CONTENTS_FILE, digest_of, file_digest, files_under, write_json
+from cogfuse.core.roster import Roster
+from cogfuse.core.schema import Schema
+from cogfuse.core.settings import validated
+
+FORMAT_VERSION = 1
+MANIFEST_FILE = "manifest.json"
+ROSTER_FILE = "people.json"
+LIBRARIES = (
+    "cogfuse",
+    "numpy",
+    "pandas",
+    "torch",
+    "transformers",
+    "timm",
+    "monai",
+    "SimpleITK",
+    "xgboost-cpu",
+    "xgboost",
+)
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format: int = FORMAT_VERSION
+    model: str  # a registered name, never an import path
+    settings: dict[str, Any]
+    simulated: bool
+    trained_on: dict[str, Any]  # the cohort's name, digest and counts
+    features: Schema | None = None
+    files: dict[str, str] = {}
+    libraries: dict[str, str] = {}
+
+    @property
+    def digest(self) -> str:
+        """Tells one trained model from another."""
+        return digest_of(self.model, self.settings, self.trained_on, self.files)
+
+
+def library_versions() -> dict[str, str]:
+    versions = {}
+    for name in LIBRARIES:
+        try:
+            versions[name] = version(name)
+        except PackageNotFoundError:
+            continue
+    return versions
+
+
+def write_manifest(folder: Path, manifest: Manifest, roster: Roster | None) -> Manifest:
+    """Seal a folder whose weights are already written."""
+    names = [name for name in files_under(folder) if Path(name).name not in (ROSTER_FILE, CONTENTS_FILE)]
+    files = {name: file_digest(folder / name) for name in names if name != MANIFEST_FILE}
+    sealed = manifest.model_copy(update={"files": files, "libraries": manifest.libraries or library_versions()})
+    if roster is not None:
+        write_json(roster.model_dump(mode="json"), folder / ROSTER_FILE)
+    write_json(sealed.model_dump(mode="json"), folder / MANIFEST_FILE)
+    return sealed
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """The manifest of a model whose files are all present and unchanged."""
+    path = folder / MANIFEST_FILE
+    if not path.is_file():
+        state = f"has no {MANIFEST_FILE}, so it is not a saved model" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {state}. Give a folder written by `cogfuse train` or `cogfuse pretrain-vit`.")
+    content = _read_json(path)
+    if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} is in format {content['format']}, from a newer cogfuse. Upgrade cogfuse to open it."
+        )
+    manifest = validated(Manifest, content, f"{path} is damaged")
+    present = set(files_under(folder))
+    for name, digest in manifest.files.items():
+        if name not in present or file_digest(folder / name) != digest:
+            raise InputError(
+                f"{folder} is damaged: {name} is missing or has changed. Copy the model again, or retrain it."
+            )
+    return manifest
+
+
+def read_roster(folder: Path) -> Roster | None:
+    """None for an exported model, which does not say who it was trained on."""
+    path = folder / ROSTER_FILE
+    return validated(Roster, _read_json(path), f"{path} is damaged") if path.exists() else None
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Copy the model again, or retrain it.") from error

@@ -1,0 +1,95 @@
+"""Questions put to a model: given a person's visits up to one row, what holds at a later month?"""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.errors import InputError
+from cogfuse.core.schema import Schema
+
+
+@dataclass(frozen=True)
+class Queries:
+    """The history of query i is rows `first[i]` to `origin[i]` of a cohort's visits; `month[i]` is asked for."""
+
+    first: np.ndarray
+    origin: np.ndarray
+    month: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.month)
+
+    def take(self, which: np.ndarray | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[which] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Pairs(Queries):
+    """Queries whose answers are known: they stand in row `target[i]`."""
+
+    target: np.ndarray
+
+    def weights(self, by_person: float) -> np.ndarray:
+        """Mean 1. At 0 every pair counts alike, at 1 every person does."""
+        _, person, pairs = np.unique(self.first, return_inverse=True, return_counts=True)
+        weights = pairs[person] ** -float(by_person)
+        return weights / weights.mean()
+
+
+def first_rows(table: pd.DataFrame) -> np.ndarray:
+    """For each row, the row of that person's first visit."""
+    return np.arange(len(table)) - table.groupby("subject").cumcount().to_numpy()
+
+
+def latest_rows(table: pd.DataFrame, known: np.ndarray) -> np.ndarray:
+    """For each row and each column of `known`, the person's latest row so far where it holds, or -1."""
+    latest = np.maximum.accumulate(np.where(known, np.arange(len(table))[:, None], -1), axis=0)
+    return np.where(latest >= first_rows(table)[:, None], latest, -1)
+
+
+def latest_values(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """For each row, the person's most recent value so far of each column."""
+    return table.groupby("subject")[names].ffill()
+
+
+def earliest_values(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """For each row, the person's first value so far of each column, which is how static features are read."""
+    known = table[names].notna()
+    is_first = known & (known.groupby(table["subject"]).cumsum() == 1)
+    return table[names].where(is_first).groupby(table["subject"]).ffill()
+
+
+def ages_at(table: pd.DataFrame, queries: Queries) -> np.ndarray:
+    """Age at each asked month, from the latest age in its history."""
+    age_at_month_0 = table.reindex(columns=["age"])["age"] - table["month"] / 12
+    return age_at_month_0.groupby(table["subject"]).ffill().to_numpy()[queries.origin] + queries.month / 12
+
+
+def queries_at(table: pd.DataFrame, at: pd.DataFrame) -> Queries:
+    """One query for each `subject, month` of `at`, from that person's whole history."""
+    rows = pd.Series(np.arange(len(table))).groupby(table["subject"].to_numpy())
+    first, origin = (at["subject"].map(ends).to_numpy(int) for ends in (rows.min(), rows.max()))
+    return Queries(first, origin, at["month"].to_numpy(float))
+
+
+def training_pairs(cohort: Cohort, schema: Schema, most_a_person: int | None = None, seed: int = 0) -> Pairs:
+    """Every history prefix with every later visit that has a target, or a seeded sample for long records."""
+    table = schema.table(cohort)
+    month, first = table["month"].to_numpy(), first_rows(table)
+    has_target = table[schema.targets].notna().any(axis=1).to_numpy()
+    latest_scan = cohort.scan_months.groupby(table["subject"]).cummax().to_numpy()
+    rng = np.random.default_rng(seed)
+    found = []
+    for start, visits in zip(*np.unique(first, return_counts=True), strict=True):
+        rows = np.stack(np.triu_indices(visits, 1)) + start
+        rows = rows[:, has_target[rows[1]] & (latest_scan[rows[0]] <= month[rows[1]])]
+        if most_a_person is not None and rows.shape[1] > most_a_person:
+            rows = rows[:, np.sort(rng.choice(rows.shape[1], most_a_person, replace=False))]
+        found.append(rows)
+    origin, target = np.concatenate(found, axis=1)
+    if not len(origin):
+        raise InputError(f"{cohort.name} has too few people with a second visit to learn from.")
+    return Pairs(first[origin], origin, month[target], target)

@@ -1,0 +1,37 @@
+"""Notes and progress bars, on standard error and from the main process only."""
+
+import logging
+import os
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import track as rich_track
+
+Item = TypeVar("Item")
+
+log = logging.getLogger("cogfuse")
+SECONDS_BETWEEN_LOG_LINES = 30
+
+
+def is_main_process() -> bool:
+    """False in all but the first of the processes that a distributed launcher starts."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    """Yield `items` behind a progress bar, or with an occasional line where stderr is a file."""
+    console = Console(stderr=True)
+    if console.is_terminal and is_main_process() and log.isEnabledFor(logging.INFO):
+        yield from rich_track(items, escape(description), total=total, console=console, transient=True)
+        return
+    start = last_line = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        now = time.monotonic()
+        if now - last_line > SECONDS_BETWEEN_LOG_LINES and done < total:
+            minutes_left = (now - start) / done * (total - done) / 60
+            log.info("%s: %d of %d, about %.1f min left", description, done, total, minutes_left)
+            last_line = now

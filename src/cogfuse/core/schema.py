@@ -1,0 +1,109 @@
+"""What a model was trained on: its inputs and targets, with their training statistics."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohort_files import Declaration
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.features import DIAGNOSES, REGIONAL_VOLUMES, STANDARD_FEATURES, STATIC, Feature
+
+PAPER_TARGETS = ("dx", "mmse", "hippocampus_icv")
+
+
+class Variable(Declaration):
+    """A column of `Cohort.numeric()`. `low` and `high` are the ends of its scale, not of the training values."""
+
+    name: str
+    mean: float
+    std: float
+
+    @property
+    def is_series(self) -> bool:
+        """Measured again at each visit, unlike age and the static features."""
+        return self.modality != STATIC and self.name != "age"
+
+    @classmethod
+    def learn(cls, feature: Feature, values: pd.Series) -> "Variable":
+        scale = Declaration.of(feature).model_dump() | (
+            {"low": 0, "high": 1} if feature.name in REGIONAL_VOLUMES else {}
+        )
+        std = float(values.std(ddof=0)) if values.nunique() > 1 else 1.0
+        return cls(name=feature.model_name, mean=float(values.mean()), std=std, **scale)
+
+
+class Schema(BaseModel, frozen=True):
+    variables: dict[str, Variable]
+    measures: list[str]  # the numeric targets
+    classes: dict[str, float]  # each diagnosis seen, with its share of visits; empty if diagnosis is not a target
+    freesurfer: tuple[str, ...] = ()
+
+    @classmethod
+    def learn(cls, cohort: Cohort, targets: Sequence[str] | None = None) -> "Schema":
+        """By default the targets are whichever of the paper's three the cohort follows, or else all that it follows."""
+        table = cohort.numeric()
+        variables = {
+            feature.model_name: Variable.learn(feature, table[feature.model_name])
+            for feature in cohort.features.values()
+            if table[feature.model_name].notna().any()
+        }
+        later = table[table["subject"].duplicated()]
+        followed = [name for name, variable in variables.items() if variable.is_series and later[name].notna().any()]
+        if not followed:
+            raise InputError(
+                f"{cohort.name} has no score or diagnosis after anyone's first visit: there is nothing to learn."
+            )
+        targets = targets or [name for name in PAPER_TARGETS if name in followed] or followed
+        if absent := [name for name in targets if name not in followed]:
+            raise InputError(
+                f"{cohort.name} has no follow-up of the target {some(absent)}. It has: {some(followed, 30)}."
+            )
+        shares = cohort.visits["dx"].value_counts(normalize=True) if "dx" in targets else pd.Series()
+        return cls(
+            variables=variables,
+            measures=[name for name in dict.fromkeys(targets) if name != "dx"],
+            classes={name: float(shares[name]) for name in DIAGNOSES if name in shares},
+            freesurfer=cohort.freesurfer,
+        )
+
+    @property
+    def series(self) -> list[str]:
+        return [name for name, variable in self.variables.items() if variable.is_series]
+
+    @property
+    def static(self) -> list[str]:
+        return [name for name, variable in self.variables.items() if variable.modality == STATIC]
+
+    @property
+    def targets(self) -> list[str]:
+        return (["dx"] if self.classes else []) + self.measures
+
+    @property
+    def declared(self) -> dict[str, Feature]:
+        """The inputs that are not standard columns."""
+        standard = {feature.model_name for feature in STANDARD_FEATURES.values()}
+        return {name: variable.feature(name) for name, variable in self.variables.items() if name not in standard}
+
+    def table(self, cohort: Cohort) -> pd.DataFrame:
+        """`Cohort.numeric()` with exactly this schema's columns, empty where the cohort lacks one."""
+        return cohort.numeric().reindex(columns=["subject", "month", *self.variables])
+
+    def standardise(self, table: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+        mean, std = self._moments(names)
+        return (table[list(names)].to_numpy(float) - mean) / std
+
+    def restore(self, standardised: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        mean, std = self._moments(names)
+        return standardised * std + mean
+
+    def class_labels(self, table: pd.DataFrame) -> np.ndarray:
+        """Each row's diagnosis as a position in `classes`; -1 where it is missing or was never seen."""
+        positions = {float(DIAGNOSES.index(name)): position for position, name in enumerate(self.classes)}
+        return table.reindex(columns=["dx"])["dx"].map(positions).fillna(-1).to_numpy(int)
+
+    def _moments(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        variables = [self.variables[name] for name in names]
+        return np.array([v.mean for v in variables]), np.array([v.std for v in variables])

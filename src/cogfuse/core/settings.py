@@ -1,0 +1,131 @@
+"""Settings come from a packaged recipe, then `--config FILE_OR_NAME`, then `--set key=value`.
+
+A recipe is a YAML file under `configs/`. Its `default` section holds every setting, and each other section
+(`paper`, `tiny`) holds what differs. `extends: OTHER` takes all sections of another recipe first, and
+`include: {key: OTHER}` nests them under `key`.
+"""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from cogfuse.core.errors import InputError
+
+Config = str | Path | None
+Overrides = Sequence[str] | Mapping[str, Any]
+Model = TypeVar("Model", bound=BaseModel)
+
+# A recipe's Optuna ranges, which are not settings.
+SEARCH = "search"
+
+
+class Settings(BaseModel):
+    """Base of all settings: immutable, and an unknown key is an error. Default values live in the recipes."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict | None):
+        raise InputError(f"{path} must hold 'key: value' lines.")
+    return content or {}
+
+
+def validated(kind: type[Model], values: Any, source: str) -> Model:
+    """`values` as a pydantic model, or an input error that names `source` and each bad key."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        problems = [f"{'.'.join(map(str, item['loc']))}: {item['msg']}".lstrip(": ") for item in error.errors()]
+        raise InputError(f"{source}: {'; '.join(problems[:5])}.") from None
+
+
+def read_recipe(recipe: str | Path) -> dict[str, dict[str, Any]]:
+    """The sections of a packaged recipe such as 'models/profuse', or of a recipe file."""
+    sections = read_yaml(recipe if isinstance(recipe, Path) else Path(str(files("cogfuse.configs") / f"{recipe}.yaml")))
+    inherited = read_recipe(sections.pop("extends")) if "extends" in sections else {}
+    for key, other in sections.pop("include", {}).items():
+        nested = {name: {key: values} for name, values in read_recipe(other).items() if name != SEARCH}
+        inherited = _merged(inherited, nested)
+    return _merged(inherited, sections)
+
+
+def resolve_settings(recipe: str | Path, config: Config = None, overrides: Overrides = ()) -> dict[str, Any]:
+    """The settings as plain values. It imports no model, so an unknown key is refused at once."""
+    sections = read_recipe(recipe)
+    sections.pop(SEARCH, None)
+    values = sections["default"]
+    if isinstance(config, str) and config in sections:
+        values = _merged(values, sections[config])
+    elif config is not None:
+        if not Path(config).is_file():
+            raise InputError(f"--config {config} is neither a file nor one of: {', '.join(sections)}.")
+        values = _changed(values, read_yaml(Path(config)), str(config))
+    return with_overrides(values, overrides)
+
+
+def load_settings(kind: type[Model], recipe: str | Path, config: Config = None, overrides: Overrides = ()) -> Model:
+    return validated(kind, resolve_settings(recipe, config, overrides), "Settings")
+
+
+def with_overrides(values: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
+    """`values` after changes given as 'a.b=1' texts or as {'a.b': 1}."""
+    changes = overrides.items() if isinstance(overrides, Mapping) else map(_parsed, overrides)
+    for key, value in changes:
+        values = _changed(values, {key: value}, "--set")
+    return values
+
+
+def _parsed(override: str) -> tuple[str, Any]:
+    key, equals, text = override.partition("=")
+    try:
+        if equals:
+            return key.strip(), yaml.safe_load(text)
+    except yaml.YAMLError:
+        pass
+    raise InputError(f"--set {override}: write it as key=value, for example seed=1.")
+
+
+def _merged(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_nested = isinstance(value, Mapping) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both_nested else value
+    return merged
+
+
+def _changed(values: dict[str, Any], changes: Mapping[str, Any], source: str, prefix: str = "") -> dict[str, Any]:
+    """Like `_merged` for a user's changes: keys may be dotted, and must exist unless their section starts empty."""
+    values = dict(values)
+    for dotted, value in changes.items():
+        key, _, rest = str(dotted).partition(".")
+        if key not in values:
+            known = _dotted_keys(values, prefix)
+            close = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(
+                prefix + key, known
+            )
+            hint = f"Did you mean {' or '.join(close)}?" if close else f"Known here: {', '.join(values)}."
+            raise InputError(f"{source}: there is no setting '{prefix}{key}'. {hint}")
+        nested = {rest: value} if rest else value
+        if isinstance(nested, Mapping) and isinstance(values[key], dict) and values[key]:
+            nested = _changed(values[key], nested, source, f"{prefix}{key}.")
+        values[key] = nested
+    return values
+
+
+def _dotted_keys(values: Mapping[str, Any], prefix: str) -> list[str]:
+    keys = []
+    for key, value in values.items():
+        keys += _dotted_keys(value, f"{prefix}{key}.") if isinstance(value, dict) else [f"{prefix}{key}"]
+    return keys

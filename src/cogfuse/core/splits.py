@@ -1,0 +1,19 @@
+"""Splits by person. None depends on the order of a file."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cogfuse.core.cohort import Cohort
+
+
+def shuffled(people: Iterable[str], seed: int) -> list[str]:
+    ordered = sorted(set(people))
+    return [ordered[index] for index in np.random.default_rng(seed).permutation(len(ordered))]
+
+
+def hold_out(cohort: Cohort, fraction: float, seed: int) -> tuple[Cohort, Cohort | None]:
+    """The training people, and `fraction` of those with follow-up; None where that is nobody."""
+    followed = shuffled(cohort.visits["subject"][cohort.visits["subject"].duplicated()], seed)
+    held = followed[: int(fraction * len(followed))]
+    return cohort.select(set(cohort.people) - set(held)), cohort.select(held) if held else None

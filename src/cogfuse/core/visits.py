@@ -1,0 +1,133 @@
+"""Turns a sheet in the standard columns into checked visits."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, Feature
+from cogfuse.core.sheets import Sheet
+
+MAX_MONTH = 1200
+MAX_VISITS_A_PERSON = 2000
+CLOCKS = {
+    "month": Feature("month", "time", "Month", 0, MAX_MONTH, "months since the first visit"),
+    "scan_month": Feature("scan_month", "time", "Scan month", -120, MAX_MONTH, "months since the first visit"),
+    "death_month": Feature("death_month", "time", "Death month", 0, MAX_MONTH, "months since the first visit"),
+}
+UNCHANGING = ("sex", "apoe4")
+YES_NO = {"yes": "1", "true": "1", "no": "0", "false": "0"}
+
+
+def parse_visits(sheet: Sheet, declared: Mapping[str, Feature], folder: Path) -> pd.DataFrame:
+    """One checked row a visit. Relative scan paths start at `folder`; undeclared columns are left out."""
+    for key in KEY_COLUMNS:
+        if key not in sheet.cells:
+            raise InputError(
+                f"{sheet.name} has no '{key}' column (it has {some(sheet.cells.columns, 8)}). "
+                "Add one, or bring the table in with `cogfuse import`."
+            )
+    if sheet.cells.empty:
+        raise InputError(f"{sheet.name} has a header but no visits. Add one row for each visit.")
+    scales = CLOCKS | STANDARD_FEATURES | dict(declared)
+    order = [*KEY_COLUMNS, *STANDARD_FEATURES, *sorted(declared), *CONTEXT_COLUMNS]
+    visits = pd.DataFrame({name: _column(sheet, name, scales, folder) for name in order if name in sheet.cells})
+    for key in KEY_COLUMNS:
+        if visits[key].isna().any():
+            raise sheet.error(visits[key].isna().idxmax(), key, "the cell is empty. Fill it in or delete the row.")
+    for name in visits.columns.intersection(UNCHANGING):
+        _refuse_conflicts(sheet, visits, ["subject"], name, "It cannot change: correct it, or check the ids.")
+    visits = _one_row_a_visit(sheet, visits)
+    _check_clock(sheet.name, visits)
+    return visits
+
+
+def _column(sheet: Sheet, name: str, scales: Mapping[str, Feature], folder: Path) -> pd.Series:
+    if name == "subject":
+        return sheet.cells[name].mask(sheet.cells[name] == "")
+    if name == "site":
+        return sheet.text(name)
+    if name == "scan":
+        return sheet.text(name).map(lambda path: str((folder / path.replace("\\", "/")).resolve()), na_action="ignore")
+    if name in SPELLINGS:
+        return _categories(sheet, name)
+    if name == "married" or name not in STANDARD_FEATURES | CLOCKS:
+        words = sheet.cells[name].str.lower().map(YES_NO).fillna(sheet.cells[name])
+        sheet = sheet.with_column(name, words)
+    return _within_scale(sheet, scales[name])
+
+
+def _categories(sheet: Sheet, name: str) -> pd.Series:
+    text = sheet.text(name).dropna()
+    values = text.str.lower().map(SPELLINGS[name])
+    if values.isna().any():
+        line = values.isna().idxmax()
+        levels = " or ".join(dict.fromkeys(SPELLINGS[name].values()))
+        problem = f"'{text[line]}' is not {levels}. Correct it, or map the codes with `cogfuse import`."
+        raise sheet.error(line, name, problem)
+    return values.astype(object).reindex(sheet.cells.index)
+
+
+def _within_scale(sheet: Sheet, feature: Feature) -> pd.Series:
+    values = sheet.numbers(feature.name)
+    inside = values.isin(feature.levels) if feature.levels else values.between(feature.low, feature.high)
+    outside = values[values.notna() & ~inside]
+    if len(outside):
+        scale = ", ".join(f"{level:g}" for level in feature.levels) or f"{feature.low:,.10g} to {feature.high:,.10g}"
+        others = f" So are {len(outside) - 1} more." if len(outside) > 1 else ""
+        raise sheet.error(
+            outside.index[0],
+            feature.name,
+            f"{outside.iloc[0]:.10g} is outside its scale ({f'{scale} {feature.unit}'.strip()}).{others} "
+            "Correct the value or its unit, and leave missing values empty.",
+        )
+    return values
+
+
+def _refuse_conflicts(sheet: Sheet, visits: pd.DataFrame, keys: list[str], name: str, mend: str) -> None:
+    distinct = visits.dropna(subset=name).drop_duplicates([*keys, name])
+    clashes = distinct[distinct.duplicated(keys, keep=False)].sort_values(keys, kind="stable")
+    if len(clashes):
+        first, second = clashes.iloc[0], clashes.iloc[1]
+        where = f" at month {first['month']:g}" if "month" in keys else ""
+        raise InputError(
+            f"{sheet.name}, lines {first.name} and {second.name}: subject {first['subject']} has two values "
+            f"of '{name}'{where} ({first[name]} and {second[name]}). {mend}"
+        )
+
+
+def _one_row_a_visit(sheet: Sheet, visits: pd.DataFrame) -> pd.DataFrame:
+    """Rows of one visit are merged where they repeat or complete each other."""
+    keys = list(KEY_COLUMNS)
+    repeated = visits[visits.duplicated(keys, keep=False)]
+    if len(repeated):
+        for name in repeated.columns.drop(keys):
+            _refuse_conflicts(sheet, repeated, keys, name, "Keep one, or give the rows their own months.")
+        visits = visits.groupby(keys, as_index=False).first()
+        visits = visits.where(visits.notna())  # `first` leaves None in text columns
+    counts = visits["subject"].value_counts()
+    if counts.iloc[0] > MAX_VISITS_A_PERSON:
+        raise InputError(
+            f"{sheet.name}: subject {counts.index[0]} has {counts.iloc[0]:,} visits, past the limit of "
+            f"{MAX_VISITS_A_PERSON:,}. Check that 'subject' holds one id for each person."
+        )
+    return visits.sort_values(keys, ignore_index=True)
+
+
+def _check_clock(source: str, visits: pd.DataFrame) -> None:
+    """Months given in days or years, and a baseline age on every row, show as two clocks that disagree."""
+    if "age" not in visits:
+        return
+    people = visits.dropna(subset="age").groupby("subject")[["month", "age"]]
+    span = people.last() - people.first()
+    years, aged = span["month"] / 12, span["age"]
+    long_enough = (years >= 3) | (aged >= 3)  # whole-year ages say little about shorter spans
+    disagree = ((aged < years / 2) | (aged > years * 2))[long_enough]
+    if disagree.sum() > len(disagree) / 2:
+        person = disagree.idxmax()
+        raise InputError(
+            f"{source}: 'month' and 'age' disagree for most people. Subject {person} is followed for "
+            f"{span['month'][person]:g} months and ages by {aged[person]:.3g} years. "
+            "'month' must be in months, and 'age' the age at each visit."
+        )

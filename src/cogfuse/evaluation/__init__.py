@@ -1,0 +1,1 @@
+"""Protocols and statistical tests that judge forecasters."""

@@ -1,0 +1,1 @@
+"""The one Accelerate loop that trains every network."""

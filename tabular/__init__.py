@@ -1,0 +1,1 @@
+"""Forecasters of visit tables. They know of extra tokens, not of images."""
