@@ -1,0 +1,40 @@
+"""Gathers the commands, and turns errors into one message and an exit code."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+
+from typer import Typer
+
+from cogfuse.core.errors import CogfuseError
+from cogfuse.core.progress import is_main_process, log
+
+app = Typer(
+    help="Forecast the course of dementia from a person's visits and brain MRI. For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback with local variables would print participants' data.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for topic in ("simulation", "importing", "forecasting", "scans"):
+    if find_spec(f"cogfuse.cli.{topic}"):
+        for verb, command in import_module(f"cogfuse.cli.{topic}").COMMANDS.items():
+            app.command(verb)(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
+    try:
+        app(arguments, prog_name="cogfuse")
+    except CogfuseError as error:
+        log.error("cogfuse: %s", error)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        log.error("cogfuse: %s", error)
+        sys.exit(1)

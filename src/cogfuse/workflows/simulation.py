@@ -1,0 +1,52 @@
+"""`simulate`, and the cohort that commands use when they are given no data."""
+
+import atexit
+import shutil
+import tempfile
+from pathlib import Path
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohort_files import read_cohort, write_cohort
+from cogfuse.core.errors import InputError
+from cogfuse.core.outputs import result_folder
+from cogfuse.core.settings import Config, Overrides, load_settings, resolve_settings, validated, with_overrides
+from cogfuse.preprocess.simulation.cohort import SimulationSettings, simulate_cohort
+
+
+def simulate(
+    out: str | Path | None = None,
+    *,
+    people: int | None = None,
+    seed: int | None = None,
+    external: bool = False,
+    scans: bool = False,
+    layout: str | None = None,
+    config: Config = None,
+    overrides: Overrides = (),
+    overwrite: bool = False,
+) -> Cohort:
+    """A simulated cohort, written to `out` as a cohort folder or in the `layout` of a study's download."""
+    given = {"people": people, "seed": seed, "external": external or None}
+    values = resolve_settings("simulation", config, overrides)
+    values = with_overrides(values, {key: value for key, value in given.items() if value is not None})
+    settings = validated(SimulationSettings, values, "Settings")
+    if scans and (out is None or layout):
+        raise InputError("Simulated scans are written into a cohort folder: give --out, and no --layout.")
+    if out is None:
+        return simulate_cohort(settings)
+    with result_folder(Path(out), overwrite) as workspace:
+        cohort = simulate_cohort(settings, workspace.folder / "scans" if scans else None)
+        if layout:
+            from cogfuse.preprocess.layouts import write_layout
+
+            write_layout(cohort, layout, workspace.folder)
+        else:
+            write_cohort(cohort, workspace.folder)
+    return read_cohort(out) if scans else cohort
+
+
+def demo_cohort() -> Cohort:
+    """The demo's training cohort. Its scans last as long as this process."""
+    folder = Path(tempfile.mkdtemp(prefix="cogfuse-demo-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return simulate_cohort(load_settings(SimulationSettings, "simulation", "demo"), folder)
