@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, Feature
 from cogfuse.core.sheets import Sheet
+from cogfuse.core.sheets.cells import each_distinct
 
 MAX_MONTH = 1200
 MAX_VISITS_A_PERSON = 2000
@@ -17,7 +19,10 @@ CLOCKS = {
     "death_month": Feature("death_month", "time", "Death month", 0, MAX_MONTH, "months since the first visit"),
 }
 UNCHANGING = ("sex", "apoe4")
-YES_NO = {"yes": "1", "true": "1", "no": "0", "false": "0"}
+YES_NO = dict.fromkeys(("yes", "y", "true"), "1") | dict.fromkeys(("no", "n", "false"), "0")
+NOT_MARRIED = ("single", "unmarried", "never married", "widowed", "divorced", "separated")
+# Words that stand for numbers in standard columns. Declared columns take yes and no.
+WORDS = {"married": YES_NO | {"married": "1"} | dict.fromkeys(NOT_MARRIED, "0")}
 
 
 def parse_visits(sheet: Sheet, declared: Mapping[str, Feature], folder: Path) -> pd.DataFrame:
@@ -45,17 +50,17 @@ def parse_visits(sheet: Sheet, declared: Mapping[str, Feature], folder: Path) ->
 
 def _column(sheet: Sheet, name: str, scales: Mapping[str, Feature], folder: Path) -> pd.Series:
     if name == "subject":
-        return sheet.cells[name].mask(sheet.cells[name] == "")
+        return sheet.ids(name)
     if name == "site":
         return sheet.text(name)
     if name == "scan":
         return sheet.text(name).map(lambda path: str((folder / path.replace("\\", "/")).resolve()), na_action="ignore")
     if name in SPELLINGS:
         return _categories(sheet, name)
-    if name == "married" or name not in STANDARD_FEATURES | CLOCKS:
-        words = sheet.cells[name].str.lower().map(YES_NO).fillna(sheet.cells[name])
-        sheet = sheet.with_column(name, words)
-    return _within_scale(sheet, scales[name])
+    text = sheet.text(name)
+    if words := WORDS.get(name, {} if name in STANDARD_FEATURES or name in CLOCKS else YES_NO):
+        text = pd.Series(each_distinct(text, lambda cell: words.get(cell.lower(), cell)), text.index, object)
+    return _within_scale(sheet, sheet.numbers_in(text, name), scales[name])
 
 
 def _categories(sheet: Sheet, name: str) -> pd.Series:
@@ -69,17 +74,27 @@ def _categories(sheet: Sheet, name: str) -> pd.Series:
     return values.astype(object).reindex(sheet.cells.index)
 
 
-def _within_scale(sheet: Sheet, feature: Feature) -> pd.Series:
-    values = sheet.numbers(feature.name)
-    inside = values.isin(feature.levels) if feature.levels else values.between(feature.low, feature.high)
-    outside = values[values.notna() & ~inside]
-    if len(outside):
-        scale = ", ".join(f"{level:g}" for level in feature.levels) or f"{feature.low:,.10g} to {feature.high:,.10g}"
+def outside_scale(values: pd.Series, feature: Feature) -> pd.Series:
+    numbers = values.to_numpy(float)
+    if feature.levels:
+        return pd.Series(~np.isin(numbers, feature.levels) & ~np.isnan(numbers), values.index)
+    return pd.Series((numbers < feature.low) | (numbers > feature.high), values.index)
+
+
+def scale_text(feature: Feature) -> str:
+    scale = ", ".join(f"{level:g}" for level in feature.levels) or f"{feature.low:,.10g} to {feature.high:,.10g}"
+    return f"{scale} {feature.unit}".strip()
+
+
+def _within_scale(sheet: Sheet, values: pd.Series, feature: Feature) -> pd.Series:
+    beyond = outside_scale(values, feature)
+    if beyond.any():
+        outside = values[beyond]
         others = f" So are {len(outside) - 1} more." if len(outside) > 1 else ""
         raise sheet.error(
             outside.index[0],
             feature.name,
-            f"{outside.iloc[0]:.10g} is outside its scale ({f'{scale} {feature.unit}'.strip()}).{others} "
+            f"{outside.iloc[0]:.10g} is outside its scale ({scale_text(feature)}).{others} "
             "Correct the value or its unit, and leave missing values empty.",
         )
     return values

@@ -1,0 +1,6 @@
+"""The seven volumes from FreeSurfer's and FastSurfer's subject folders and tables."""
+
+from cogfuse.preprocess.freesurfer.regions import VOLUMES, volumes_from_regions
+from cogfuse.preprocess.freesurfer.subjects import Measured, is_subject, read_subject
+
+__all__ = ["VOLUMES", "Measured", "is_subject", "read_subject", "volumes_from_regions"]

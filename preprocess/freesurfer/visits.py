@@ -1,0 +1,137 @@
+"""Makes visits of FreeSurfer's results, or joins them to a table's. Their names say whose they are, and when."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from cogfuse.core.errors import InputError, some
+from cogfuse.preprocess.freesurfer.sessions import read_sessions, stats_tables, subject_folders
+from cogfuse.preprocess.freesurfer.subjects import is_subject
+from cogfuse.preprocess.importing import DAYS_A_MONTH, Download, Draft, Reader, join_scans, months_between
+
+DATE = r"(?P<year>(?:19|20)\d\d)-?(?P<month>0[1-9]|1[0-2])-?(?P<day>[0-3]\d)"
+TIME = re.compile(
+    rf"(?i)(?:^|[-_.])(?:m(?P<months>\d{{1,3}})|d(?P<days>-?\d{{1,5}})|(?P<start>bl|baseline)|{DATE})(?=$|[_.])"
+)
+SESSION = re.compile(
+    rf"(?i)_ses-.*|(?:_(?:MR|Freesurfer\d*))?[-_](?:(?:m|d|v|t|y|tp|fu|mr|ses|visit|wave)-?\d{{1,5}}|bl|baseline|{DATE})$"
+)
+LINK = "freesurfer"  # a draft's column of FreeSurfer names
+ASK_FOR_LINK = f"a '{LINK}' column that gives the FreeSurfer name on the row of its visit"
+EPOCH = pd.Timestamp("2000-01-01")
+
+
+def _read_alone(download: Download) -> Draft:
+    sessions = read_sessions(download, [download.path])
+    people = pd.Series([SESSION.sub("", name) or name for name in sessions.index], sessions.index)
+    times = _times(pd.Series([name[len(person) :] for name, person in people.items()], people.index))
+    dated = times["date"].notna().groupby(people).transform("all")
+    months = times["month"].mask(dated, months_between(EPOCH, times["date"]))
+    repeated = people.duplicated(keep=False)
+    if (unplaced := repeated & months.isna()).any():
+        names = people.index[people == people[unplaced].iloc[0]]
+        raise InputError(
+            f"{download.path}: {some(names)} look like scans of one person, but their names do not say when they were "
+            f"taken. Import a table of visits with {ASK_FOR_LINK}, and pass --freesurfer {download.path}."
+        )
+    visits = sessions.drop(columns="version").assign(subject=people, month=months.where(repeated, 0))
+    name = download.path.resolve().name if download.path.is_dir() else download.path.stem
+    return Draft(visits, name, freesurfer=tuple(sessions["version"].dropna().unique()))
+
+
+def _holds_subjects(download: Download) -> bool:
+    return download.path.is_dir() and any(map(is_subject, (download.path, *download.path.iterdir())))
+
+
+# A folder of subjects often has BIDS's own files beside them, so it is recognised before the studies are.
+SUBJECTS = Reader("FreeSurfer subjects", _holds_subjects, _read_alone)
+RESULTS = Reader("FreeSurfer results", lambda found: bool(subject_folders(found) or stats_tables(found)), _read_alone)
+
+
+def with_freesurfer(draft: Draft, download: Download, sources: Sequence[Path]) -> Draft:
+    """The draft with the volumes under `sources` on its visits."""
+    sessions = read_sessions(download, sources)
+    visits = draft.visits.reset_index(drop=True)
+    placed = _linked(visits, sessions.index, download)
+    if LINK not in visits:
+        placed = pd.concat([placed.astype({"month": float}), _named(visits, sessions.index.difference(placed.index))])
+    if placed.empty:
+        raise InputError(
+            f"No FreeSurfer name ({some(sessions.index, 3)}) belongs to a subject of {draft.name} "
+            f"({some(visits['subject'].dropna().unique(), 3)}). Give the table {ASK_FOR_LINK}."
+        )
+    unmatched = sessions.index.difference(placed.index).to_series()
+    download.audit.dropped_rows(unmatched, "a FreeSurfer name that matches no row of the table")
+    scans = placed.join(sessions)
+    versions = (*draft.freesurfer, *scans.pop("version").dropna().unique())
+    joined = join_scans(visits, scans, download.settings.scan_window_days, download.audit)
+    return replace(draft, visits=joined, freesurfer=versions)
+
+
+def _linked(visits: pd.DataFrame, names: pd.Index, download: Download) -> pd.DataFrame:
+    """`subject` and `month` of the names that a row gives, in its own column or as the end of its `scan`."""
+    rows = visits.reindex(columns=["subject", "month", "scan_month", LINK if LINK in visits else "scan"]).dropna(
+        subset=["subject", "month"]
+    )
+    links = rows.iloc[:, -1].dropna().map(lambda path: Path(path.replace("\\", "/")).name)
+    if LINK in visits:
+        download.audit.blanked(links[~links.isin(names)], "no FreeSurfer results", subjects=rows["subject"])
+    links = links[links.isin(names)]
+    rows = rows.loc[links.index].assign(name=links)
+    rows = rows.assign(month=rows["scan_month"].fillna(rows["month"])).drop_duplicates(["name", "subject", "month"])
+    if (twice := rows["name"].duplicated()).any():
+        raise InputError(f"Several visits name the FreeSurfer subject {rows['name'][twice].iloc[0]}. Keep it on one.")
+    return rows.set_index("name")[["subject", "month"]]
+
+
+def _named(visits: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    """`subject` and `month` of the names that start with a subject's id."""
+    visits = visits.dropna(subset=["subject", "month"])
+    known = {person.removeprefix("sub-"): person for person in visits["subject"].unique()}
+    owners = {name: owner for name in names if (owner := _owner(name, known))}
+    placed = pd.DataFrame(owners.values(), index=list(owners), columns=["subject", "rest"])
+    people, times = placed["subject"], _times(placed["rest"])
+    months = visits.groupby("subject")["month"]
+    if "date" in visits:
+        first = visits.dropna(subset="date").sort_values("month").drop_duplicates("subject").set_index("subject")
+        first = first.reindex(people).set_axis(people.index)
+        placed["month"] = first["month"] + times["month"].fillna(months_between(first["date"], times["date"]))
+    else:
+        placed["month"] = times["month"]
+    # With one visit and one scan there is nothing to confuse. Otherwise a later scan could pass for an early one.
+    only = (people.map(months.nunique()) == 1) & ~people.duplicated(keep=False)
+    placed["month"] = placed["month"].fillna(people.map(months.min()).where(only)).astype(float)
+    if placed["month"].isna().any():
+        name = placed["month"].isna().idxmax()
+        raise InputError(
+            f"The FreeSurfer name {name} does not show to which visit of subject {people[name]} it belongs. "
+            f"Give the table {ASK_FOR_LINK}, or end each name in its time (_m12, _d0365, or _2020-03-04 if visits are dated)."
+        )
+    return placed[["subject", "month"]]
+
+
+def _owner(name: str, known: dict[str, str]) -> tuple[str, str] | None:
+    """The subject whose id is the whole name or is followed by a session, and that session."""
+    bare = name.removeprefix("sub-")
+    for end in sorted((cut.start() for cut in re.finditer(r"[-_.]|$", bare)), reverse=True):
+        person, rest = bare[:end], bare[end:]
+        # In A_2 or 002_S_0413 what follows a shorter id may be the rest of someone else's.
+        if person in known and (not rest or SESSION.fullmatch(rest) or TIME.match(rest)):
+            return known[person], rest
+    return None
+
+
+def _times(sessions: pd.Series) -> pd.DataFrame:
+    """The `month` since the first visit, or the `date`, that each session label states."""
+    months, dates = [], []
+    for label in sessions:
+        found = match.groupdict() if (match := TIME.search(label)) else {}
+        days = float(found.get("days") or math.nan)
+        months.append(0 if found.get("start") else float(found.get("months") or days / DAYS_A_MONTH))
+        dates.append(f"{found['year']}-{found['month']}-{found['day']}" if found.get("year") else None)
+    days_stated = pd.to_datetime(pd.Series(dates, sessions.index, object), format="%Y-%m-%d", errors="coerce")
+    return pd.DataFrame({"month": pd.Series(months, sessions.index, float), "date": days_stated})

@@ -1,0 +1,23 @@
+"""What every reader of a study or a sheet builds on. A reader turns a `Download` into a `Draft`."""
+
+from cogfuse.preprocess.importing.audit import Audit
+from cogfuse.preprocess.importing.codes import dx_from_cdr, e4_alleles
+from cogfuse.preprocess.importing.columns import Column, read_column, read_columns
+from cogfuse.preprocess.importing.download import Download, Draft, ImportSettings, Reader
+from cogfuse.preprocess.importing.timing import DAYS_A_MONTH, join_scans, months_between
+
+__all__ = [
+    "DAYS_A_MONTH",
+    "Audit",
+    "Column",
+    "Download",
+    "Draft",
+    "ImportSettings",
+    "Reader",
+    "dx_from_cdr",
+    "e4_alleles",
+    "join_scans",
+    "months_between",
+    "read_column",
+    "read_columns",
+]

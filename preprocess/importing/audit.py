@@ -1,0 +1,77 @@
+"""The record of an import: what was read, and everything that was changed or left out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from cogfuse.core.sheets.cells import cell_text
+
+COLUMNS = ("action", "file", "line", "subject", "column", "value", "reason")
+USED, IGNORED = "file used", "file ignored"
+
+
+@dataclass
+class Audit:
+    """Where `source` names a file, the index of the given Series holds its line numbers, as a `Sheet`'s does."""
+
+    files: dict[str, tuple[str, str]] = field(default_factory=dict)
+    rules: dict[str, str] = field(default_factory=dict)
+    changes: list[pd.DataFrame] = field(default_factory=list)
+
+    def used(self, path: Path | str, role: str = "") -> None:
+        self.files[str(path)] = (USED, role)
+
+    def ignored(self, path: Path | str, reason: str) -> None:
+        self.files[str(path)] = (IGNORED, reason)
+
+    def rule(self, topic: str, text: str) -> None:
+        """A choice that a paper's methods should state. It is also kept in `cohort.yaml`."""
+        self.rules[topic] = text
+
+    def blanked(
+        self, values: pd.Series, reason: str, source: str = "", column: str = "", subjects: pd.Series | None = None
+    ) -> None:
+        """`values` are the ones that were there. `subjects` may cover more rows than they do."""
+        self._values("value blanked", values, reason, source, column, subjects)
+
+    def clipped(
+        self, values: pd.Series, reason: str, source: str = "", column: str = "", subjects: pd.Series | None = None
+    ) -> None:
+        self._values("value clipped", values, reason, source, column, subjects)
+
+    def dropped_rows(self, subjects: pd.Series, reason: str, source: str = "") -> None:
+        self._add("row dropped", subjects.index, reason, source, subject=subjects.to_numpy())
+
+    def dropped_people(self, people: Iterable[str], reason: str) -> None:
+        ids = sorted(set(people))
+        self._add("person dropped", pd.RangeIndex(len(ids)), reason, "", subject=ids)
+
+    def skipped_lines(self, text: pd.Series, source: str) -> None:
+        self._add("line skipped", text.index, "a title, note, total or repeated header", source, value=text.to_numpy())
+
+    def left_out(self, columns: Iterable[str], reason: str, source: str = "") -> None:
+        names = list(columns)
+        self._add("column left out", pd.Index([None] * len(names)), reason, source, column=names)
+
+    def table(self) -> pd.DataFrame:
+        """One row for each rule, file and change, in `COLUMNS`."""
+        rules = [{"action": "rule", "column": topic, "reason": text} for topic, text in self.rules.items()]
+        files = [{"action": action, "file": path, "reason": why} for path, (action, why) in self.files.items()]
+        parts = [part.astype(object) for part in (pd.DataFrame(rules + files), *self.changes)]
+        table = pd.concat(parts, ignore_index=True).reindex(columns=COLUMNS).astype(object)
+        return table.where(table.notna(), "")
+
+    def _values(
+        self, action: str, values: pd.Series, reason: str, source: str, column: str, subjects: pd.Series | None
+    ) -> None:
+        if len(values):
+            people = "" if subjects is None else subjects.reindex(values.index).to_numpy()
+            shown = [cell_text(value) for value in values]
+            self._add(action, values.index, reason, source, subject=people, column=column or values.name, value=shown)
+
+    def _add(self, action: str, lines: pd.Index, reason: str, source: str, **details: object) -> None:
+        if len(lines):
+            place = {"file": str(source), "line": lines.to_numpy() if source else [""] * len(lines)}
+            self.changes.append(pd.DataFrame({"action": action, **place, **details, "reason": reason}))

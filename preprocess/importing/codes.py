@@ -1,0 +1,31 @@
+"""Codings that many studies share."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from cogfuse.core.sheets.cells import each_distinct
+from cogfuse.preprocess.importing.audit import Audit
+
+GENOTYPE = re.compile(r"(?:apoe)?[\s*-]*[eεɛ]?([234])[\s/|,;_-]*[eεɛ]?([234])(?:\.0)?")
+# What a spreadsheet makes of 3/4. Day and month are the two alleles, in whichever order.
+AS_DATE = re.compile(r"\d{4}-0([234])-0([234])|0?([234])[/.]0?([234])[/.]\d{2,4}|0?([234])[-. ]+(feb|mar|apr)")
+MONTH_ALLELES = {"feb": "2", "mar": "3", "apr": "4"}
+CDR_CLASSES = {0: "CN", 0.5: "MCI", 1: "DEM", 2: "DEM", 3: "DEM"}
+
+
+def e4_alleles(genotypes: pd.Series) -> pd.Series:
+    """The number of e4 alleles in genotypes written as 3/4, e3e4 or 34; NaN for anything else."""
+    return pd.Series(each_distinct(genotypes, _count, float), genotypes.index)
+
+
+def _count(genotype: object) -> float:
+    text = str(genotype).strip().lower()
+    match = GENOTYPE.fullmatch(text) or AS_DATE.fullmatch(text)
+    return [MONTH_ALLELES.get(allele, allele) for allele in match.groups()].count("4") if match else np.nan
+
+
+def dx_from_cdr(cdr: pd.Series, audit: Audit) -> pd.Series:
+    audit.rule("diagnosis", "From global CDR: 0 is CN, 0.5 is MCI, and 1 or more is DEM.")
+    return cdr.map(CDR_CLASSES).astype(object)

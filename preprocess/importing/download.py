@@ -1,0 +1,134 @@
+"""What a reader is given, and what it hands back."""
+
+import codecs
+import os
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+from pydantic import ConfigDict, Field, field_validator
+
+from cogfuse.core.errors import InputError
+from cogfuse.core.features import Feature
+from cogfuse.core.settings import Settings
+from cogfuse.core.sheets import Dialect, Sheet, is_table, read_header, read_sheet
+from cogfuse.core.sheets.sheet import DateOrder, DecimalMark
+from cogfuse.preprocess.importing.audit import Audit
+
+MAX_FILES = 5_000_000
+
+
+class ImportSettings(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    date_order: DateOrder | None
+    decimal: DecimalMark | None
+    encoding: str
+    worksheet: str | None
+    diagnosis: Literal["auto", "clinical", "cdr"]
+    censored: Literal["limit", "missing"]
+    scan_window_days: float = Field(ge=0)
+    longitudinal: bool
+    studies: dict[str, Any]  # checked by the study readers
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            codecs.lookup(name)
+        except LookupError:
+            raise ValueError(f"'{name}' is not an encoding; try cp1252 or utf-16") from None
+        return name
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.decimal, self.date_order, self.encoding, self.worksheet)
+
+
+@dataclass
+class Download:
+    """The file or folder being imported, with the settings and the audit of this import."""
+
+    path: Path
+    settings: ImportSettings
+    audit: Audit = field(default_factory=Audit)
+    wide: bool = False
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """Every file at any depth, without hidden files and a spreadsheet program's lock files."""
+        if not self.path.is_dir():
+            return [self.path]
+        found: list[Path] = []
+        seen = set()
+        for folder, subfolders, names in os.walk(self.path, followlinks=True):
+            if (real := os.path.realpath(folder)) in seen:
+                subfolders.clear()
+                continue
+            seen.add(real)
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
+            found += [Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$"))]
+            if len(found) > MAX_FILES:
+                raise InputError(f"{self.path} is past the limit of {MAX_FILES:,} files. Give the study's own folder.")
+        return found
+
+    @cached_property
+    def tables(self) -> list[Path]:
+        """The files named like tables; a source that is one file counts whatever its name."""
+        return [path for path in self.files if is_table(path) or path == self.path]
+
+    def find(self, pattern: str) -> list[Path]:
+        """The files whose whole name matches, in any letter case."""
+        matches = re.compile(pattern, re.IGNORECASE).fullmatch
+        return [path for path in self.files if matches(path.name)]
+
+    def header(self, path: Path, expected: Collection[str] = ()) -> list[str]:
+        """A table's column keys, or none if it cannot be read: recognising a source never fails."""
+        try:
+            return list(read_header(path, expected, self.settings.dialect))
+        except InputError:
+            return []
+
+    def sheet(
+        self,
+        path: Path,
+        expected: Collection[str] = (),
+        columns: Collection[str] | Callable[[str], bool] | None = None,
+        role: str = "",
+    ) -> Sheet:
+        """`read_sheet` under this import's settings, noted in the audit."""
+        sheet = read_sheet(path, expected, columns, self.settings.dialect)
+        self.audit.used(path, role)
+        self.audit.skipped_lines(pd.Series(sheet.skipped, dtype=object), sheet.name)
+        return sheet
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Visits before the last step, `finish`.
+
+    `visits` has `subject`, `month` and any standard, context or declared columns, in their final units and codes.
+    A person's `month`, `scan_month` and `death_month` share any origin. Of rows with one month, the first wins.
+    A `date` column, if there is one, lets dated scans be joined later.
+    """
+
+    visits: pd.DataFrame
+    name: str
+    study: str | None = None
+    declared: dict[str, Feature] = field(default_factory=dict)
+    freesurfer: tuple[str, ...] = ()
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One kind of source. `recognises` looks at names and headers only."""
+
+    name: str
+    recognises: Callable[[Download], bool]
+    read: Callable[[Download], Draft]
+    wide: bool = False  # whether it can do --wide

@@ -1,0 +1,57 @@
+"""Cells and column names as clean text."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from datetime import date, datetime, time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+BLANKS = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "missing", "\\n", ".", "?", "-", "--", "#n/a"}
+    | {"\N{EN DASH}", "\N{EM DASH}"}
+)
+INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+# The apostrophe that `write_table` and spreadsheets put before text that looks like a formula.
+GUARDED = re.compile(r"'+[=+\-@\t\r]")
+# How exports keep a spreadsheet from dropping an id's zeros.
+TEXT_FORMULA = re.compile(r'="([^"]*)"')
+
+
+def column_key(name: object) -> str:
+    """A column's name without the differences of case, spaces and dots that people introduce."""
+    return re.sub(r"[\s._]+", "_", cell_text(name).lower()).strip("_")
+
+
+def cell_text(value: Any) -> str:
+    """A cell as a person would type it: 7.0 is '7', midnight is left off a date, and a missing value is ''."""
+    if isinstance(value, str):
+        return _cleaned(value)
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else str(value).removesuffix(".0")
+    if isinstance(value, datetime):
+        return value.date().isoformat() if value.time() == time() else value.isoformat()
+    if isinstance(value, date):
+        return value.isoformat()
+    return _cleaned(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+
+
+def _cleaned(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(INVISIBLE))
+    text = text.strip()
+    if text.startswith("'") and GUARDED.match(text):
+        return text[1:].strip()
+    if text.startswith("=") and (formula := TEXT_FORMULA.fullmatch(text)):
+        return formula[1].strip()
+    return text
+
+
+def each_distinct(values: Any, convert: Callable[[Any], Any], dtype: Any = object, missing: Any = np.nan) -> np.ndarray:
+    """`convert` applied to a column. Sheets repeat few values, so each is converted once and shared."""
+    codes, distinct = pd.factorize(values)
+    return np.array([*map(convert, distinct), missing], dtype=dtype)[codes]

@@ -1,0 +1,74 @@
+"""The rows of a text table, whatever separates its fields."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from typing import TextIO
+
+from cogfuse.core.errors import InputError
+from cogfuse.core.sheets.layout import HEADER_SEARCH_ROWS, Row, find_header
+
+SEPARATORS = ",;\t| "
+STATED_SEPARATOR = re.compile(r'(?i)"?sep=(.)"?[,;\s]*')
+MAX_LINE_CHARACTERS = 10_000_000
+
+
+def split_text(name: str, file: TextIO, expected: Collection[str]) -> tuple[str, Iterator[Row]]:
+    """The separator and the rows."""
+    lines = _lines(name, file)
+    head = list(islice(lines, HEADER_SEARCH_ROWS))
+    if any("\0" in line for line in head):
+        raise InputError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8' or as an .xlsx workbook.")
+    if head and (stated := STATED_SEPARATOR.fullmatch(head[0])):
+        separator, head[0] = stated[1], "\n"
+    else:
+        present = [mark for mark in SEPARATORS if any(mark in line for line in head)] or [","]
+        separator = max(present, key=lambda mark: _fit(head, mark, expected)) if len(present) > 1 else present[0]
+    return separator, _rows(name, chain(head, lines), separator)
+
+
+def _lines(name: str, file: TextIO) -> Iterator[str]:
+    while line := file.readline(MAX_LINE_CHARACTERS):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise InputError(f"{name} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
+        yield line
+
+
+def _fit(head: list[str], separator: str, expected: Collection[str]) -> tuple[float, ...]:
+    """Higher for a separator that gives the expected names, and rows as long as their header."""
+    try:
+        rows = list(enumerate(csv.reader(head, delimiter=separator, skipinitialspace=True)))
+    except csv.Error:
+        return (-1,)
+    header = find_header(rows, expected)
+    if header is None or len(header.names) < 2:
+        return (0,)
+    even = [len(cells) == len(header.names) for _, cells in rows[header.position :] if any(cells)]
+    return (header.hits, separator != " ", sum(even), len(header.names))
+
+
+def _rows(name: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
+    # Spaces after a closing quote are padding, which a strict reader would refuse.
+    padding = re.compile(rf'(?<=[^"{re.escape(separator)}]") +(?={re.escape(separator)}|\r?$)')
+    if separator == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    else:
+        lines = (padding.sub("", line) if '" ' in line else line for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            if reader.line_num > start and _swallowed_rows(cells, separator):
+                raise csv.Error
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f'{name}, line {start}: a quote (") is not closed where its field ends. Close it, or double it if it is text.'
+        ) from None
+
+
+def _swallowed_rows(cells: list[str], separator: str) -> bool:
+    """Two stray quotes make one field of the rows between them."""
+    return separator != " " and any("\n" in cell and cell.count(separator) >= max(len(cells) - 1, 2) for cell in cells)

@@ -1,0 +1,198 @@
+"""A table as text, and its columns as ids, numbers and dates."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.sheets.cells import BLANKS, cell_text, column_key, each_distinct
+from cogfuse.core.sheets.dates import parse_date
+from cogfuse.core.sheets.numbers import AMBIGUOUS, MARKS, POINT, marks_shown, parse_number
+
+DateOrder = Literal["dmy", "mdy"]
+DecimalMark = Literal["point", "comma"]
+UNDECODED = "\N{REPLACEMENT CHARACTER}"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a user may state about a file. `None` leaves it to what the file proves."""
+
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    encoding: str = "utf-8-sig"
+    worksheet: str | None = None  # or the object in an R data file
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """A table as text. Columns are `column_key`s, the index holds line numbers, and an empty cell is ''."""
+
+    name: str
+    cells: pd.DataFrame
+    headers: Mapping[str, str] = field(default_factory=dict)  # each column's name as written
+    dialect: Dialect = field(default_factory=Dialect)
+    separator: str | None = None  # None where the source stores numbers as numbers
+    clashes: frozenset[str] = frozenset()  # names shared by columns that differ
+    skipped: Mapping[int, str] = field(default_factory=dict)  # titles, notes and totals, by line
+
+    @classmethod
+    def from_grid(cls, name: str, header: Sequence[str], grid: np.ndarray, lines: Any, **facts: Any) -> "Sheet":
+        """From clean text. Unnamed columns go, and so do copies of a column."""
+        first: dict[str, int] = {}
+        clashes = set()
+        for position, key in enumerate(map(column_key, header)):
+            if key and first.setdefault(key, position) != position:
+                if (grid[:, first[key]] == "").all():
+                    first[key] = position
+                elif (grid[:, position] != "").any() and (grid[:, position] != grid[:, first[key]]).any():
+                    clashes.add(key)
+        kept = grid if len(first) == len(header) else grid[:, list(first.values())]
+        cells = pd.DataFrame(kept, index=pd.Index(lines, dtype=int), columns=list(first), dtype=object, copy=False)
+        headers = {key: cell_text(header[position]) for key, position in first.items()}
+        return cls(name, cells, headers, clashes=frozenset(clashes), **facts)
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, name: str, dialect: Dialect | None = None) -> "Sheet":
+        """Rows are numbered as in a CSV file of the frame. A named index counts as columns."""
+        if named := [level for level in frame.index.names if level is not None and level not in frame.columns]:
+            frame = frame.reset_index(named)
+        grid = np.empty(frame.shape, dtype=object, order="F")
+        for position, (_, column) in enumerate(frame.items()):
+            # Cells of mixed types are not pooled, since True equals 1 and a list has no hash.
+            mixed = column.dtype == object and pd.api.types.infer_dtype(column) != "string"
+            grid[:, position] = [*map(cell_text, column)] if mixed else each_distinct(column, cell_text, missing="")
+        filled = (grid != "").any(axis=1)
+        lines = np.flatnonzero(filled) + 2
+        grid = grid if filled.all() else grid[filled]
+        return cls.from_grid(name, list(frame.columns), grid, lines, dialect=dialect or Dialect())
+
+    def __contains__(self, column: object) -> bool:
+        return column in self.cells.columns
+
+    def first_of(self, names: Iterable[str]) -> str | None:
+        """The key of the first of these columns that the sheet has."""
+        return next((key for key in map(column_key, names) if key in self), None)
+
+    def require(self, *names: str) -> None:
+        if absent := [name for name in names if column_key(name) not in self]:
+            present = some((self.headers.get(key, key) for key in self.cells), 12)
+            raise InputError(f"{self.name} has no column {some(absent)}. It has: {present}.")
+
+    def rows(self, keep: Any) -> "Sheet":
+        return replace(self, cells=self.cells[keep])
+
+    def with_column(self, column: str, cells: pd.Series) -> "Sheet":
+        changed = self.cells.copy(deep=False)
+        changed[column] = cells
+        return replace(self, cells=changed)
+
+    def error(self, line: object, column: str, problem: str) -> InputError:
+        return InputError(f"{self.name}, line {line}, column '{self.headers.get(column, column)}': {problem}")
+
+    def ids(self, column: str) -> pd.Series:
+        """The column as written, NaN only where empty: '007' and 'NA' are ids."""
+        cells = self._column(column)
+        return cells.mask(cells == "")
+
+    def text(self, column: str) -> pd.Series:
+        """The column with NaN wherever it is empty or spells 'missing'."""
+        cells = self._column(column)
+        values = each_distinct(cells, lambda text: np.nan if text.lower() in BLANKS else text)
+        return pd.Series(values, cells.index, object, column)
+
+    def numbers(self, column: str, strict: bool = True) -> pd.Series:
+        """The column as floats. A cell that is not a number is an error, or NaN if not `strict`."""
+        return self.numbers_in(self.text(column), column, strict)
+
+    def numbers_in(self, text: pd.Series, column: str, strict: bool = True) -> pd.Series:
+        """Like `numbers`, for text taken from `column` and changed since."""
+        mark = self._decimal_mark(text, column)
+        values = each_distinct(text, lambda cell: parse_number(cell, mark), float)
+        if strict:
+            self._refuse_unread(text, np.isnan(values), column, "a number")
+        return pd.Series(values, text.index, name=column)
+
+    def dates(self, column: str, order: DateOrder | None = None, strict: bool = True, years_ago: int = 0) -> pd.Series:
+        """The column as days. `order` is a format's own; two-digit years end at least `years_ago` before now."""
+        text, latest = self.text(column), date.today().year - years_ago
+        stated = self.dialect.date_order or order
+        readings = [
+            each_distinct(text, lambda cell, way=way: parse_date(cell, way, latest), "datetime64[ns]", None)  # type: ignore[misc]
+            for way in ([stated] if stated else ["dmy", "mdy"])
+        ]
+        values = readings[0] if stated else self._proved_order(text, column, *readings)
+        if strict:
+            self._refuse_unread(text, np.isnat(values), column, f"a date in the order {stated}" if stated else "a date")
+        return pd.Series(values, text.index, name=column)
+
+    def _column(self, column: str) -> pd.Series:
+        if column in self.clashes:
+            name = self.headers[column]
+            raise InputError(f"{self.name} has two columns named '{name}' that differ. Rename or delete one.")
+        if column not in self:
+            self.require(column)
+        cells = self.cells[column]
+        if UNDECODED in "".join(cells.to_numpy()):
+            line = cells.str.contains(UNDECODED).idxmax()
+            raise self.error(line, column, f"'{cells[line]}' is not UTF-8 text. Save the file as 'CSV UTF-8'.")
+        return cells
+
+    def _refuse_unread(self, text: pd.Series, unread: np.ndarray, column: str, kind: str) -> None:
+        bad = np.flatnonzero(unread & pd.notna(text.to_numpy()))
+        if len(bad):
+            problem = f"'{text.iloc[bad[0]][:60]}' is not {kind}. Correct it or leave it empty."
+            raise self.error(text.index[bad[0]], column, problem)
+
+    @cached_property
+    def _marks_in_file(self) -> set[str]:
+        return marks_shown(pd.unique(self.cells.to_numpy().ravel("K")))
+
+    def _decimal_mark(self, text: pd.Series, column: str) -> str:
+        """The mark that settles cells such as '1.234': the stated one, the column's own, or else the file's."""
+        distinct = [cell for cell in pd.unique(text.to_numpy()) if isinstance(cell, str)]
+        open_cells = [cell for cell in distinct if AMBIGUOUS.fullmatch(cell)]
+        only_points = all(POINT in cell for cell in open_cells)
+        if not open_cells or (only_points and self.separator is None):
+            return POINT
+        if self.dialect.decimal:
+            return MARKS[self.dialect.decimal]
+        if only_points and self.separator == "," and "," not in "".join(distinct):
+            return POINT  # decimal commas would have been quoted, and rarely share a file with comma separators
+        marks = marks_shown(distinct) or self._marks_in_file
+        if len(marks) == 1:
+            return next(iter(marks))
+        cell = open_cells[0]
+        raise self.error(
+            (text == cell).idxmax(),
+            column,
+            f"'{cell}' may be {cell.replace(',', '.')} or {cell.replace(',', '').replace('.', '')}, and the file does "
+            "not show which. Bring it in with `cogfuse import --set decimal=point` or `decimal=comma`.",
+        )
+
+    def _proved_order(self, text: pd.Series, column: str, dmy: np.ndarray, mdy: np.ndarray) -> np.ndarray:
+        only_dmy, only_mdy = np.isnat(mdy) & ~np.isnat(dmy), np.isnat(dmy) & ~np.isnat(mdy)
+        if only_dmy.any() and only_mdy.any():
+            first, second = only_dmy.argmax(), only_mdy.argmax()
+            raise self.error(
+                text.index[second],
+                column,
+                f"'{text.iloc[second]}' has the month first, but '{text.iloc[first]}' on line {text.index[first]} "
+                "has the day first. Write all dates one way.",
+            )
+        if only_mdy.any():
+            return mdy
+        differ = (dmy != mdy) & ~np.isnat(dmy)
+        if differ.any() and not only_dmy.any():
+            raise self.error(
+                text.index[differ.argmax()],
+                column,
+                f"'{text.iloc[differ.argmax()]}' may have the day or the month first, and no date in the column shows "
+                "which. Pass --set date_order=dmy or --set date_order=mdy.",
+            )
+        return dmy
