@@ -1,0 +1,21 @@
+extends: forecaster
+default:
+  sources: 4
+  iterations: 1500
+  margin: 0.25
+  # learned: a logistic regression on the forecast curves. cdrsb: the published cut-offs, if the cohort has CDR-SB.
+  diagnosis: learned
+  # These three are the logistic regression's.
+  logistic_penalty: 10.0
+  most_pairs_a_person: 30
+  by_person: 0.5
+paper:
+  iterations: 2500
+  margin: 0
+  diagnosis: cdrsb
+tiny:
+  sources: 1
+  iterations: 30
+search:
+  sources: {low: 1, high: 10}
+  iterations: {low: 500, high: 5000, step: 500}

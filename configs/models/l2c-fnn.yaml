@@ -1,0 +1,40 @@
+extends: forecaster
+include: {training: training}
+default:
+  most_pairs_a_person: 200
+  by_person: 0.5
+  layers: 2
+  width: 128
+  dropout: 0.3
+  leaky_slope: 0.05
+  most_missing: 0.9
+  predicts: change
+  # Adam with plain L2: a person's pairs are near copies, which a network soon learns by heart.
+  training: {epochs: 25, samples_an_epoch: 12000, batch_size: 256, optimizer: adam, weight_decay: 0.005}
+paper:
+  most_pairs_a_person: null
+  by_person: 0
+  layers: 3
+  width: 256
+  dropout: 0.2
+  most_missing: 0.6
+  predicts: gauss_rank
+  training:
+    epochs: 140
+    samples_an_epoch: null
+    batch_size: 512
+    optimizer: sgd
+    learning_rate: 0.0078125
+    weight_decay: 0.002
+    schedule: restarts
+    clip_norm: null
+tiny:
+  width: 16
+  training: {epochs: 2}
+search:
+  layers: {low: 1, high: 6}
+  width: {low: 128, high: 768}
+  dropout: {low: 0.0, high: 0.5}
+  leaky_slope: {choices: [0.01, 0.05, 0.1]}
+  training.weight_decay: {low: 0.0000625, high: 0.004, log: true}
+  training.learning_rate: {low: 0.001953125, high: 0.0625, log: true}

@@ -1,0 +1,21 @@
+extends: forecaster
+default:
+  # Local checkpoints. null: TabPFN version 2, fetched once from Hugging Face.
+  classifier_weights: null
+  regressor_weights: null
+  classifier_estimators: 4
+  regressor_estimators: 8
+  # Version 2 was pretrained on up to 10,000 rows, and its makers advise at most 1,000 on a CPU.
+  most_rows: 10000
+  most_rows_on_cpu: 1000
+  rows_a_batch: 2000
+  point: median
+paper:
+  most_rows: null
+  most_rows_on_cpu: null
+  point: mean
+tiny:
+  classifier_estimators: 1
+  regressor_estimators: 1
+  most_rows: 40
+  most_rows_on_cpu: 40

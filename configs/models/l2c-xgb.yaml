@@ -1,0 +1,35 @@
+extends: forecaster
+default:
+  most_pairs_a_person: 200
+  by_person: 0.5
+  max_depth: 3
+  subsample: 0.7
+  colsample_bytree: 0.75
+  learning_rate: 0.03
+  min_child_weight: 10
+  max_bin: 64
+  regression_rounds: 400
+  classification_rounds: 200
+  error: absolute
+  predicts: change
+paper:
+  most_pairs_a_person: null
+  by_person: 0
+  learning_rate: 0.01
+  min_child_weight: 1
+  max_bin: 256
+  regression_rounds: 800
+  classification_rounds: 500
+  error: squared
+  predicts: value
+tiny:
+  learning_rate: 0.3
+  min_child_weight: 1
+  regression_rounds: 8
+  classification_rounds: 8
+search:
+  max_depth: {low: 3, high: 8}
+  subsample: {low: 0.4, high: 1.0}
+  learning_rate: {low: 0.01, high: 0.2}
+  regression_rounds: {choices: [700, 800, 900]}
+  classification_rounds: {choices: [400, 500, 600]}

@@ -1,0 +1,7 @@
+extends: forecaster
+default:
+  fixed_penalty: 1.0
+  # These three are the logistic regression's.
+  logistic_penalty: 10.0
+  most_pairs_a_person: 200
+  by_person: 0.5

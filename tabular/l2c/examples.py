@@ -1,0 +1,44 @@
+"""L2C rows for training and for forecasting."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.pairs import Pairs, queries_at
+from cogfuse.core.schema import Schema
+from cogfuse.tabular.l2c.features import LATEST, l2c_features
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: pd.DataFrame
+    labels: np.ndarray  # positions in the schema's classes, or -1
+    truth: np.ndarray  # the standardised measures, or NaN
+
+    @classmethod
+    def of(cls, cohort: Cohort, schema: Schema, pairs: Pairs) -> "Examples":
+        table = schema.table(cohort)
+        later = table.iloc[pairs.target]
+        features = l2c_features(table, pairs, schema)
+        return cls(features, schema.class_labels(later), schema.standardise(later, schema.measures))
+
+    def outcomes(self, schema: Schema) -> dict[str, np.ndarray]:
+        """Each target's values, NaN where unknown. A diagnosis with one class is left out: it cannot vary."""
+        diagnosis = {"dx": np.where(self.labels < 0, np.nan, self.labels)} if len(schema.classes) > 1 else {}
+        return diagnosis | dict(zip(schema.measures, self.truth.T, strict=True))
+
+
+def features_at(history: Cohort, at: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    table = schema.table(history)
+    return l2c_features(table, queries_at(table, at), schema)
+
+
+def last_measures(features: pd.DataFrame, schema: Schema) -> np.ndarray:
+    """The standardised most recent value of each numeric target; the training mean where there is none."""
+    return np.nan_to_num(schema.standardise(features.xs(LATEST, axis=1, level=1), schema.measures))
+
+
+def class_shares(schema: Schema, rows: int) -> np.ndarray:
+    return np.tile(np.array(list(schema.classes.values())), (rows, 1))

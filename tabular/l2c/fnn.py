@@ -1,0 +1,124 @@
+"""L2C-FNN: one feed-forward network for all targets, on filled and rank-normalised L2C features."""
+
+from pathlib import Path
+from typing import ClassVar, Literal, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import nn
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.forecaster import Forecaster, ForecasterSettings, Prediction
+from cogfuse.tabular.arrays import read_arrays, write_arrays
+from cogfuse.tabular.l2c.encoding import Encoding, GaussRank
+from cogfuse.tabular.l2c.examples import Examples, features_at, last_measures
+from cogfuse.tabular.losses import target_loss
+from cogfuse.tabular.pair_settings import PairSettings
+from cogfuse.training.loop import fit
+from cogfuse.training.task import Batch, Task, TrainingSettings
+from cogfuse.training.weights import read_weights, seeded, write_weights
+
+
+class FNNSettings(PairSettings):
+    layers: PositiveInt
+    width: PositiveInt
+    dropout: float = Field(ge=0, lt=1)
+    leaky_slope: NonNegativeFloat
+    most_missing: float = Field(ge=0, lt=1)  # an L2C feature missing in a larger share of rows is left out
+    predicts: Literal["change", "gauss_rank"]  # `change` is from the person's last value
+    training: TrainingSettings
+
+
+AnyFNNSettings = TypeVar("AnyFNNSettings", bound=FNNSettings)
+
+
+class _Rows:
+    def __init__(self, **columns: torch.Tensor) -> None:
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return len(self.columns["inputs"])
+
+    def batch(self, indices: np.ndarray, rng: np.random.Generator) -> Batch:
+        return {name: column[torch.from_numpy(indices)] for name, column in self.columns.items()}
+
+
+class _Regression(Task):
+    def measures(self, module: nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
+        measures, logits = module(batch["inputs"]).float().tensor_split([batch["truth"].shape[1]], dim=1)
+        return {"loss": batch["weights"] * target_loss(logits, measures, batch["labels"], batch["truth"])}
+
+
+class L2CFNN(Forecaster[AnyFNNSettings]):
+    settings_type: ClassVar[type[ForecasterSettings]] = FNNSettings
+    name: ClassVar[str] = "l2c-fnn"
+    encoding: Encoding
+    target_ranks: GaussRank | None
+    network: nn.Module
+
+    def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:
+        settings = self.settings
+        pairs = settings.pairs(cohort, self.schema)
+        examples = Examples.of(cohort, self.schema, pairs)
+        self._learn_imputation(examples.features)
+        features = self._imputed(examples.features)
+        self.encoding = Encoding.learn(features, pairs.first, settings.most_missing)
+        self.target_ranks = GaussRank.learn(examples.truth, pairs.first) if settings.predicts == "gauss_rank" else None
+        if self.target_ranks:
+            truth = self.target_ranks.forward(examples.truth)
+        else:
+            truth = examples.truth - last_measures(features, self.schema)
+        rows = _Rows(
+            inputs=torch.from_numpy(self.encoding(features)),
+            labels=torch.from_numpy(examples.labels),
+            truth=torch.from_numpy(truth).float(),
+            weights=torch.from_numpy(pairs.weights(settings.by_person)).float(),
+        )
+        self.network = self._new_network()
+        fit(_Regression(self.network, rows), settings.training, settings.seed, self.name, checkpoints)
+
+    @torch.no_grad()
+    def predict(self, history: Cohort, at: pd.DataFrame) -> Prediction:
+        schema = self.schema
+        features = self._imputed(features_at(history, at, schema))
+        outputs = self.network(torch.from_numpy(self.encoding(features))).double()
+        measures, logits = outputs.tensor_split([len(schema.measures)], dim=1)
+        if self.target_ranks:
+            standardised = self.target_ranks.inverse(measures.numpy())
+        else:
+            standardised = measures.numpy() + last_measures(features, schema)
+        return Prediction(schema.restore(standardised, schema.measures), logits.softmax(1).numpy())
+
+    def write(self, folder: Path) -> None:
+        write_arrays(vars(self.encoding), folder, "encoding")
+        if self.target_ranks:
+            write_arrays(vars(self.target_ranks), folder, "targets")
+        write_weights(self.network, folder)
+
+    def read(self, folder: Path) -> None:
+        self.encoding = Encoding(**read_arrays(folder, "encoding"))
+        ranked = self.settings.predicts == "gauss_rank"
+        self.target_ranks = GaussRank(**read_arrays(folder, "targets")) if ranked else None
+        self.network = self._new_network()
+        read_weights(self.network, folder)
+
+    def _learn_imputation(self, features: pd.DataFrame) -> None:
+        """Nothing here: the encoding fills gaps with medians."""
+
+    def _imputed(self, features: pd.DataFrame) -> pd.DataFrame:
+        return features
+
+    def _new_network(self) -> nn.Module:
+        settings = self.settings
+        layers: list[nn.Module] = []
+        with seeded(settings.seed):
+            for inputs in [self.encoding.width] + [settings.width] * (settings.layers - 1):
+                layers += [
+                    nn.Linear(inputs, settings.width),
+                    nn.LeakyReLU(settings.leaky_slope),
+                    nn.Dropout(settings.dropout),
+                ]
+            outputs = len(self.schema.measures) + len(self.schema.classes)
+            return nn.Sequential(*layers, nn.Linear(settings.width, outputs))

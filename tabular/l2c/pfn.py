@@ -1,0 +1,185 @@
+"""L2C-PFN: TabPFN reads training rows as its context, and no weight is trained."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from pydantic import Field, PositiveInt, field_validator
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.errors import InputError
+from cogfuse.core.forecaster import Forecaster, ForecasterSettings, Prediction
+from cogfuse.core.outputs import file_digest
+from cogfuse.core.pairs import training_pairs
+from cogfuse.core.progress import log, track
+from cogfuse.tabular.arrays import read_arrays, write_arrays
+from cogfuse.tabular.l2c.examples import Examples, class_shares, features_at
+from cogfuse.training.devices import inference_device
+
+# Version 2 is the one that the paper cites, and the last whose licence allows commercial use.
+V2_WEIGHTS = {
+    "classifier": ("Prior-Labs/TabPFN-v2-clf", "tabpfn-v2-classifier.ckpt"),
+    "regressor": ("Prior-Labs/TabPFN-v2-reg", "tabpfn-v2-regressor.ckpt"),
+}
+
+
+class PFNSettings(ForecasterSettings):
+    classifier_weights: str | None  # a local checkpoint; None fetches version 2
+    regressor_weights: str | None
+    classifier_estimators: PositiveInt
+    regressor_estimators: PositiveInt
+    most_rows: int | None = Field(ge=2)  # of the context, for each target
+    most_rows_on_cpu: int | None = Field(ge=2)
+    rows_a_batch: PositiveInt
+    point: Literal["median", "mean"]  # of the predicted distribution
+
+    @field_validator("classifier_weights", "regressor_weights")
+    @classmethod
+    def _absolute(cls, path: str | None) -> str | None:
+        """A saved model has to find them from any working folder."""
+        return path and str(Path(path).expanduser().absolute())
+
+
+class L2CPFN(Forecaster[PFNSettings]):
+    """Saves each target's context and the digest of the weights, which stay where they are."""
+
+    settings_type = PFNSettings
+    holds_training_rows = True
+    contexts: dict[str, dict[str, np.ndarray]]
+    estimators: dict[str, Any]
+
+    def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:
+        schema = self.schema
+        _tabpfn()
+        digests = {name: self._digest(name) for name in schema.targets}
+        examples = Examples.of(cohort, schema, training_pairs(cohort, schema))
+        self.contexts, self.estimators = {}, {}
+        for name, values in examples.outcomes(schema).items():
+            rows = self._sample(np.flatnonzero(~np.isnan(values)), name)
+            inputs = examples.features.iloc[rows]
+            varying = np.flatnonzero(inputs.nunique() > 1)
+            self.contexts[name] = {
+                "columns": varying,
+                "inputs": inputs.to_numpy()[:, varying],
+                "outcomes": values[rows],
+                "weights_digest": digests[name],
+            }
+            self._estimator(name)  # a checkpoint that will not load should stop training, not the first forecast
+
+    def predict(self, history: Cohort, at: pd.DataFrame) -> Prediction:
+        schema = self.schema
+        inputs = features_at(history, at, schema).to_numpy()
+        measures = np.zeros((len(at), len(schema.measures)))
+        probabilities = class_shares(schema, len(at))
+        for name, context in self.contexts.items():
+            estimator = self._estimator(name)
+            if estimator is None:
+                if name != "dx" and len(context["outcomes"]):
+                    measures[:, schema.measures.index(name)] = context["outcomes"].mean()
+                continue
+            starts = range(0, len(at), self.settings.rows_a_batch)
+            for start in track(starts, f"Forecasting {name} with TabPFN", len(starts)):
+                rows = slice(start, start + starts.step)
+                batch = inputs[rows, context["columns"]]
+                if name == "dx":
+                    probabilities[rows] = 0
+                    probabilities[rows, estimator.classes_.astype(int)] = estimator.predict_proba(batch)
+                else:
+                    position = schema.measures.index(name)
+                    measures[rows, position] = estimator.predict(batch, output_type=self.settings.point)
+        return Prediction(
+            schema.restore(measures, schema.measures), probabilities / probabilities.sum(1, keepdims=True)
+        )
+
+    def write(self, folder: Path) -> None:
+        for name, context in self.contexts.items():
+            write_arrays(context, folder, self._file(name))
+
+    def read(self, folder: Path) -> None:
+        saved = {path.stem for path in folder.iterdir()}
+        names = [name for name in self.schema.targets if self._file(name) in saved]
+        self.contexts, self.estimators = {name: read_arrays(folder, self._file(name)) for name in names}, {}
+
+    def _file(self, target: str) -> str:
+        return f"context-{self.schema.targets.index(target)}"
+
+    def _sample(self, rows: np.ndarray, target: str) -> np.ndarray:
+        setting = "most_rows_on_cpu" if inference_device().type == "cpu" else "most_rows"
+        limit = getattr(self.settings, setting)
+        if limit is None or len(rows) <= limit:
+            return rows
+        log.info(
+            "l2c-pfn: the context for %s is a seeded sample of %d of %d rows. --set %s=null takes all.",
+            *(target, limit, len(rows), setting),
+        )
+        return np.sort(np.random.default_rng(self.settings.seed).choice(rows, limit, replace=False))
+
+    def _estimator(self, target: str) -> Any:
+        """TabPFN holding the target's context, or None where nothing in it varies."""
+        context, settings = self.contexts[target], self.settings
+        if target in self.estimators or not len(context["columns"]) or len(np.unique(context["outcomes"])) < 2:
+            return self.estimators.get(target)
+        tabpfn, path, is_class = _tabpfn(), self._weights(target), target == "dx"
+        if not np.array_equal(self._digest(target), context["weights_digest"]):
+            raise InputError(f"{path} has changed since this model was trained. Put the old file back, or retrain.")
+        estimator = (tabpfn.TabPFNClassifier if is_class else tabpfn.TabPFNRegressor)(
+            model_path=path,
+            n_estimators=settings.classifier_estimators if is_class else settings.regressor_estimators,
+            device=str(inference_device()),
+            ignore_pretraining_limits=True,
+            inference_precision=torch.float32,  # in half precision a row's result varies with its batch
+            random_state=settings.seed,
+        )
+        try:
+            self.estimators[target] = estimator.fit(context["inputs"], context["outcomes"])
+        except Exception as error:  # a bad checkpoint fails in torch, safetensors or tabpfn, each in its own way
+            raise InputError(
+                f"TabPFN cannot use {path} as a {_kind(target)} ({type(error).__name__}). "
+                f"Give a checkpoint of that kind with --set {_kind(target)}_weights=FILE."
+            ) from error
+        return estimator
+
+    def _digest(self, target: str) -> np.ndarray:
+        return np.frombuffer(bytes.fromhex(file_digest(self._weights(target))), np.uint8)
+
+    def _weights(self, target: str) -> Path:
+        """A file that exists: given any other path, tabpfn would try to download it from several hosts."""
+        kind = _kind(target)
+        given = getattr(self.settings, f"{kind}_weights")
+        if not given:
+            return _fetched(kind)
+        if not Path(given).is_file():
+            raise InputError(f"{given} is not a file. The setting {kind}_weights must name a TabPFN checkpoint.")
+        return Path(given)
+
+
+def _kind(target: str) -> str:
+    return "classifier" if target == "dx" else "regressor"
+
+
+def _tabpfn() -> ModuleType:
+    os.environ.update(TABPFN_DISABLE_TELEMETRY="1", TABPFN_NO_BROWSER="1")
+    try:
+        return import_module("tabpfn")
+    except ImportError as error:
+        raise InputError("l2c-pfn needs the tabpfn package. Install it with: pip install 'cogfuse[pfn]'") from error
+
+
+def _fetched(kind: str) -> Path:
+    """From the Hugging Face cache if it is there, and only otherwise from the hub."""
+    import huggingface_hub
+
+    repository, file = V2_WEIGHTS[kind]
+    cached = huggingface_hub.try_to_load_from_cache(repository, file)
+    try:
+        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, file))
+    except Exception as error:  # the hub's errors and its HTTP library's have no common base
+        raise InputError(
+            f"TabPFN's weights, {file}, could not be fetched from {repository} on Hugging Face "
+            f"({type(error).__name__}). Download the file elsewhere and give it with --set {kind}_weights=FILE."
+        ) from error

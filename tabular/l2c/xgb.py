@@ -1,0 +1,92 @@
+"""L2C-XGB: boosted trees on L2C features. Missing values follow each split's learned default direction."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xgboost
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.forecaster import Forecaster, Prediction
+from cogfuse.core.progress import track
+from cogfuse.tabular.l2c.examples import Examples, class_shares, features_at, last_measures
+from cogfuse.tabular.pair_settings import PairSettings
+
+TREE_SETTINGS = {"max_depth", "subsample", "colsample_bytree", "learning_rate", "min_child_weight", "max_bin", "seed"}
+
+
+class XGBSettings(PairSettings):
+    max_depth: PositiveInt
+    subsample: float = Field(gt=0, le=1)
+    colsample_bytree: float = Field(gt=0, le=1)
+    learning_rate: float = Field(gt=0, le=1)
+    min_child_weight: NonNegativeFloat
+    max_bin: int = Field(ge=2)
+    regression_rounds: PositiveInt
+    classification_rounds: PositiveInt
+    error: Literal["absolute", "squared"]
+    predicts: Literal["change", "value"]  # `change` is from the person's last value
+
+
+class L2CXGB(Forecaster[XGBSettings]):
+    """One booster a target, each on the rows where that target is known."""
+
+    settings_type = XGBSettings
+    boosters: dict[str, xgboost.Booster]
+
+    def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:
+        pairs = self.settings.pairs(cohort, self.schema)
+        examples = Examples.of(cohort, self.schema, pairs)
+        inputs = examples.features.to_numpy(np.float32)
+        weights = pairs.weights(self.settings.by_person)
+        starts = dict(zip(self.schema.measures, self._starts(examples.features).T, strict=True))
+        outcomes = examples.outcomes(self.schema)
+        self.boosters = {}
+        for name, values in track(outcomes.items(), "Training l2c-xgb", len(outcomes)):
+            known = ~np.isnan(values)
+            if known.any():
+                labels = (values - starts.get(name, 0))[known]
+                self.boosters[name] = self._boosted(name, xgboost.DMatrix(inputs[known], labels, weight=weights[known]))
+
+    def predict(self, history: Cohort, at: pd.DataFrame) -> Prediction:
+        features = features_at(history, at, self.schema)
+        inputs = xgboost.DMatrix(features.to_numpy(np.float32))
+        outputs = {name: booster.predict(inputs).astype(float) for name, booster in self.boosters.items()}
+        measures = self._starts(features)
+        for position, name in enumerate(self.schema.measures):
+            measures[:, position] += outputs.get(name, 0)
+        probabilities = outputs.get("dx", class_shares(self.schema, len(at)))
+        return Prediction(
+            self.schema.restore(measures, self.schema.measures), probabilities / probabilities.sum(1, keepdims=True)
+        )
+
+    def write(self, folder: Path) -> None:
+        for name, booster in self.boosters.items():
+            self._path(folder, name).write_bytes(booster.save_raw("ubj"))
+
+    def read(self, folder: Path) -> None:
+        paths = {name: self._path(folder, name) for name in self.schema.targets}
+        self.boosters = {
+            name: xgboost.Booster(model_file=bytearray(path.read_bytes()))
+            for name, path in paths.items()
+            if path.exists()
+        }
+
+    def _starts(self, features: pd.DataFrame) -> np.ndarray:
+        """What the trees' outputs are added to."""
+        last = last_measures(features, self.schema)
+        return last if self.settings.predicts == "change" else np.zeros_like(last)
+
+    def _boosted(self, target: str, rows: xgboost.DMatrix) -> xgboost.Booster:
+        settings = self.settings
+        parameters: dict[str, Any] = settings.model_dump(include=TREE_SETTINGS)
+        if target == "dx":
+            parameters |= {"objective": "multi:softprob", "num_class": len(self.schema.classes)}
+            return xgboost.train(parameters, rows, settings.classification_rounds)
+        return xgboost.train(parameters | {"objective": f"reg:{settings.error}error"}, rows, settings.regression_rounds)
+
+    def _path(self, folder: Path, target: str) -> Path:
+        """By position, since a target's name is the user's text."""
+        return folder / f"trees-{self.schema.targets.index(target)}.ubj"

@@ -1,0 +1,16 @@
+"""Settings of the models that learn from pairs of a history and a later visit."""
+
+from pydantic import Field, PositiveInt
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.forecaster import ForecasterSettings
+from cogfuse.core.pairs import Pairs, training_pairs
+from cogfuse.core.schema import Schema
+
+
+class PairSettings(ForecasterSettings):
+    most_pairs_a_person: PositiveInt | None
+    by_person: float = Field(ge=0, le=1)  # at 0 every pair counts alike, at 1 every person does
+
+    def pairs(self, cohort: Cohort, schema: Schema) -> Pairs:
+        return training_pairs(cohort, schema, self.most_pairs_a_person, self.seed)
