@@ -9,7 +9,7 @@ from typing import Any
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.errors import InputError
 from cogfuse.core.forecaster import Forecaster
-from cogfuse.core.manifest import Manifest, read_manifest, read_roster, write_manifest
+from cogfuse.core.manifest import Manifest, read_roster, write_manifest
 from cogfuse.core.outputs import digest_of
 from cogfuse.core.roster import Roster, people_of
 from cogfuse.core.schema import Schema
@@ -19,10 +19,18 @@ DEFAULT_MODEL = "profuse-tta"
 # Named by path so that a model's libraries load only when it is used. Its recipe is configs/models/NAME.yaml.
 BUILT_IN = {
     "carry-forward": "cogfuse.core.carry_forward:CarryForward",
+    "mixed": "cogfuse.tabular.mixed:Mixed",
+    "l2c-xgb": "cogfuse.tabular.l2c.xgb:L2CXGB",
+    "l2c-fnn": "cogfuse.tabular.l2c.fnn:L2CFNN",
+    "l2c-mice": "cogfuse.tabular.l2c.mice:L2CMICE",
+    "l2c-pfn": "cogfuse.tabular.l2c.pfn:L2CPFN",
+    "minimal-rnn": "cogfuse.tabular.minimal_rnn.forecaster:MinimalRNN",
+    "ad-map": "cogfuse.tabular.ad_map.forecaster:ADMap",
     "profuse": "cogfuse.tabular.profuse.forecaster:ProFuse",
     "profuse-tta": "cogfuse.tabular.profuse.adapted:ProFuseTTA",
     "fusion": "cogfuse.fusion.forecaster:Fusion",
 }
+SCAN_MODELS = frozenset({"fusion"})
 # Another installed package adds a model under this entry-point group, with NAME.yaml beside its module.
 PLUGIN_GROUP = "cogfuse.forecasters"
 
@@ -74,7 +82,7 @@ def fit_model(name: str, forecaster: Forecaster[Any], cohort: Cohort, checkpoint
     manifest = Manifest(
         model=name,
         settings=settings,
-        simulated=cohort.simulated,
+        simulated=cohort.simulated or forecaster.also_simulated,
         trained_on={
             "name": cohort.name,
             "digest": cohort.digest,
@@ -86,13 +94,15 @@ def fit_model(name: str, forecaster: Forecaster[Any], cohort: Cohort, checkpoint
     return TrainedModel(forecaster, manifest, Roster.of(people_of(cohort).values()) | forecaster.also_seen)
 
 
-def read_model(folder: Path) -> TrainedModel:
-    manifest = read_manifest(folder)
+def schema_of(manifest: Manifest, folder: Path) -> Schema:
     if manifest.features is None:
-        raise InputError(
-            f"{folder} holds a {manifest.model}, not a forecaster. Give a folder written by `cogfuse train`."
-        )
+        raise InputError(f"{folder} holds a {manifest.model}, not a forecaster. Give a folder from `cogfuse train`.")
+    return manifest.features
+
+
+def load_model(folder: Path, manifest: Manifest) -> TrainedModel:
     kind = model_class(manifest.model)
-    forecaster = kind(validated(kind.settings_type, manifest.settings, f"{folder} is damaged"), manifest.features)
+    settings = validated(kind.settings_type, manifest.settings, f"{folder} is damaged")
+    forecaster = kind(settings, schema_of(manifest, folder))
     forecaster.read(folder)
     return TrainedModel(forecaster, manifest, read_roster(folder))

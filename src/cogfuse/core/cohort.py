@@ -34,7 +34,8 @@ class Cohort:
     def features(self) -> dict[str, Feature]:
         """The predictors that have at least one value, in an order that does not depend on the file."""
         known = STANDARD_FEATURES | dict(sorted(self.declared.items()))
-        return {name: known[name] for name in known if name in self.visits and self.visits[name].notna().any()}
+        filled = set(self.visits.columns[self.visits.notna().any()])
+        return {name: known[name] for name in known if name in filled}
 
     @cached_property
     def scans(self) -> pd.DataFrame:

@@ -117,7 +117,9 @@ def write_cohort(cohort: Cohort, folder: Path) -> None:
         **cohort.notes,
     }
     stated = {key: value for key, value in description.items() if value or key in cohort.notes}
-    (folder / DESCRIPTION_FILE).write_text(yaml.safe_dump(stated, sort_keys=False, allow_unicode=True), "utf-8")
+    (folder / DESCRIPTION_FILE).write_text(
+        yaml.dump(stated, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True), "utf-8"
+    )
 
 
 def _read_description(path: Path) -> Description:

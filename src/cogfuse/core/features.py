@@ -69,7 +69,7 @@ STANDARD_FEATURES = {
 
 KEY_COLUMNS = ("subject", "month")
 # Kept in a cohort, but never given to a model as a number.
-CONTEXT_COLUMNS = ("scan", "scan_month", "site", "death_month")
+CONTEXT_COLUMNS = ("scan", "scan_month", "site", "death_month", "visit_date")
 
 # Spellings met in real sheets, in lower case. Number codes differ between studies, so none is assumed.
 SPELLINGS: dict[str, dict[str, str]] = {

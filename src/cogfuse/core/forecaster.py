@@ -38,13 +38,17 @@ class Forecaster(ABC, Generic[AnySettings]):
 
     settings_type: ClassVar[type[ForecasterSettings]]
     holds_training_rows: ClassVar[bool] = False  # so it cannot be exported
-    uses_scans: ClassVar[bool] = False
 
     def __init__(self, settings: AnySettings, schema: Schema) -> None:
         self.settings = settings
         self.schema = schema
         # Filled by a model that has seen more than its cohort's visits, through an encoder or scans.
         self.also_seen = Roster()
+        self.also_simulated = False
+
+    def use_encoder(self, folder: Path) -> None:
+        """Before `fit`, give a model that uses scans a pretrained encoder."""
+        raise InputError("This model does not use scans, so it takes no encoder.")
 
     @abstractmethod
     def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:

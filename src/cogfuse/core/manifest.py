@@ -30,6 +30,10 @@ LIBRARIES = (
     "SimpleITK",
     "xgboost-cpu",
     "xgboost",
+    "lightgbm",
+    "miceforest",
+    "tabpfn",
+    "lifelines",
 )
 
 

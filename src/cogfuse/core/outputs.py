@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -132,10 +133,15 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write a CSV file. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
-    safe = table.replace(FORMULA_START, "'", regex=True)
-    safe.columns = safe.columns.astype(str).str.replace(FORMULA_START, "'", regex=True)
+    safe = table.set_axis(table.columns.astype(str).str.replace(FORMULA_START, "'", regex=True), axis=1)
+    for name in safe.select_dtypes(["object", "string"]):
+        safe[name] = safe[name].map(_as_text)
     with whole_file(path) as temporary:
         safe.to_csv(temporary, index=False, float_format="%.10g", lineterminator="\n")
+
+
+def _as_text(cell: object) -> object:
+    return re.sub(FORMULA_START, "'", cell) if isinstance(cell, str) else cell
 
 
 def write_json(content: object, path: Path) -> None:

@@ -1,0 +1,63 @@
+"""The paper's scores, from the rows that `forecast_beside_truth` makes."""
+
+import numpy as np
+import pandas as pd
+
+from cogfuse.core.features import PROBABILITIES, STANDARD_FEATURES
+from cogfuse.metrics.diagnosis import balanced_accuracy, brier, mauc, one_against_rest_auc
+from cogfuse.metrics.measures import errors_by_person
+
+DIAGNOSIS_SCORES = {
+    "mauc": mauc,
+    "auc_one_against_rest": one_against_rest_auc,
+    "bca": balanced_accuracy,
+    "brier": brier,
+}
+LABELS = {"mauc": "Diagnosis mAUC", "auc_one_against_rest": "Diagnosis AUC, one against rest", "bca": "Diagnosis BCA"}
+LABELS |= {"brier": "Diagnosis Brier score"}
+
+
+def higher_is_better(score: str) -> bool:
+    return score in ("mauc", "auc_one_against_rest", "bca")
+
+
+def score_label(score: str) -> str:
+    """A score's name for people, with its unit."""
+    if score in LABELS:
+        return LABELS[score]
+    name = score.removesuffix("_mae")
+    feature = next((f for f in STANDARD_FEATURES.values() if f.model_name == name), None)
+    if feature is None:
+        return f"{name} MAE"
+    unit = "share of ICV" if name != feature.name else feature.unit
+    return f"{feature.label} MAE" + (f" ({unit})" if unit else "")
+
+
+def person_errors(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """Under `<measure>_mae`, each person's error, for the measures that have any truth."""
+    names = [column.removesuffix("_forecast") for column in rows if column.endswith("_forecast")]
+    errors = {f"{n}_mae": errors_by_person(rows["subject"], rows[n], rows[f"{n}_forecast"]) for n in names}
+    return {score: values for score, values in errors.items() if len(values)}
+
+
+def diagnosed(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.dropna(subset="dx") if "dx" in rows else rows.iloc[:0]
+
+
+def scores(rows: pd.DataFrame) -> dict[str, float]:
+    """The scores that these rows allow. MAE is averaged within a person, then over people; diagnoses are pooled."""
+    found = {score: float(errors.mean()) for score, errors in person_errors(rows).items()}
+    if len(known := diagnosed(rows)):
+        labels, probabilities = known["dx"].to_numpy(int), known[list(PROBABILITIES)].to_numpy()
+        found |= {name: score(labels, probabilities) for name, score in DIAGNOSIS_SCORES.items()}
+    return {name: value for name, value in found.items() if np.isfinite(value)}
+
+
+def years_ahead(rows: pd.DataFrame) -> pd.Series:
+    """1 for visits up to 12 months after the history, 2 for the next 12, and so on."""
+    return np.ceil(rows["months_ahead"] / 12).astype(int)
+
+
+def scores_by_year(rows: pd.DataFrame) -> pd.DataFrame:
+    years = rows.groupby(years_ahead(rows))
+    return pd.DataFrame([{"year": year, "people": part["subject"].nunique(), **scores(part)} for year, part in years])

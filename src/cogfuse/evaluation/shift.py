@@ -1,0 +1,71 @@
+"""How a new cohort differs from what a model was trained on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.schema import Schema, Variable
+
+SHIFTED_FROM = 0.5  # training standard deviations
+# Several people this many times too large or small, or anyone a hundred times, can only be in another unit.
+UNIT_FACTOR, UNIT_PEOPLE, CERTAIN_FACTOR = 8, 5, 100
+
+
+@dataclass(frozen=True)
+class Comparison:
+    features: pd.DataFrame  # feature, training_mean, mean, shift, state
+    remarks: list[str]
+
+
+def compare_with_training(schema: Schema, cohort: Cohort) -> Comparison:
+    """Report what is absent, shifted or differently measured, and refuse values in another unit."""
+    table, rows = schema.table(cohort), []
+    for name, variable in schema.variables.items():
+        values = table[name].dropna()
+        people = table["subject"][values.index].nunique()
+        if len(values) and _in_another_unit(variable, values, people):
+            raise InputError(
+                f"{cohort.name}: '{name}' has a median of {values.median():.4g}, but the model learned from values around "
+                f"{variable.mean:.4g}. That can only be another unit or scale: convert the column, or leave it out."
+            )
+        shift = (values.mean() - variable.mean) / variable.std
+        # The second bound keeps a few people from passing for a shifted site.
+        shifted = abs(shift) > SHIFTED_FROM and abs(shift) * np.sqrt(people) > 3
+        state = "absent" if values.empty else "shifted" if shifted else "similar"
+        rows.append(
+            {"feature": name, "training_mean": variable.mean, "mean": values.mean(), "shift": shift, "state": state}
+        )
+    features = pd.DataFrame(rows)
+    return Comparison(features, _remarks(schema, cohort, features))
+
+
+def _in_another_unit(variable: Variable, values: pd.Series, people: int) -> bool:
+    if variable.modality == "cognition" and variable.high is not None:
+        # Within its scale any score is possible, however ill the cohort. Fractions of the top score are not.
+        fractions = values.between(0, 1).all() and (values * 6 % 1).between(0.05, 0.95).any()
+        return bool(fractions and variable.mean > 3 and people >= UNIT_PEOPLE)
+    if variable.name == "dx" or variable.name == "age":
+        return False
+    factor = UNIT_FACTOR if people >= UNIT_PEOPLE else CERTAIN_FACTOR
+    too_large = values.abs().median() > factor * np.hypot(variable.mean, variable.std)
+    too_small = variable.mean > 2 * variable.std and 0 < values.abs().quantile(0.9) < variable.mean / factor
+    return bool(too_large or too_small)
+
+
+def _remarks(schema: Schema, cohort: Cohort, features: pd.DataFrame) -> list[str]:
+    absent, shifted = (features[features["state"] == state] for state in ("absent", "shifted"))
+    remarks = []
+    if len(absent):
+        remarks.append(f"Absent here, though the model was trained with them: {some(absent['feature'], 30)}.")
+    if len(shifted):
+        shifts = [f"{row.feature} ({row.shift:+.1f})" for row in shifted.itertuples()]
+        remarks.append(f"Shifted, in training standard deviations: {some(shifts, 30)}.")
+    if schema.freesurfer and set(cohort.freesurfer) - set(schema.freesurfer):
+        remarks.append(
+            f"Volumes here come from FreeSurfer {some(cohort.freesurfer)} and those in training from "
+            f"{some(schema.freesurfer)}. Versions differ by a few percent, as much as a year of atrophy."
+        )
+    return remarks

@@ -1,0 +1,69 @@
+"""The checks that a cohort passes before it meets a model. None of them loads the model's libraries."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohort_files import CohortSource, read_cohort
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.manifest import Manifest, read_manifest, read_roster
+from cogfuse.core.roster import Roster
+from cogfuse.core.schema import Schema
+from cogfuse.registry import SCAN_MODELS, TrainedModel, load_model, schema_of
+
+ModelSource = TrainedModel | str | Path
+
+
+def with_readable_scans(cohort: Cohort, skip_bad: bool) -> Cohort:
+    """Read every scan's header. Unreadable scans stop the command, or with `skip_bad` are left out."""
+    if cohort.scans.empty:
+        return cohort
+    from cogfuse.preprocess.scans.headers import readable_scans
+
+    scans = cohort.visits["scan"]
+    readable = readable_scans(cohort.scans, skip_bad)["scan"]
+    return replace(cohort, visits=cohort.visits.assign(scan=scans.where(scans.isin(readable))))
+
+
+def refuse_seen_people(roster: Roster, cohort: Cohort) -> None:
+    seen = set(roster.seen_in(cohort))
+    if roster.scans and len(cohort.scans):
+        from cogfuse.preprocess.scans.headers import scan_digest
+
+        seen |= set(cohort.scans["subject"][cohort.scans["scan"].map(scan_digest).isin(roster.scans)])
+    if seen:
+        raise InputError(
+            f"{len(seen)} of the {len(cohort.people)} people in {cohort.name} were trained on, by the model or its encoder "
+            f"({some(sorted(seen))}), so their scores would flatter it. Remove them. If they are other people who "
+            "share these ids, give each cohort its own 'study' in cohort.yaml."
+        )
+
+
+@dataclass(frozen=True)
+class OpenedModel:
+    """What is known of a model before its weights are loaded."""
+
+    source: TrainedModel | Path
+    manifest: Manifest
+    schema: Schema
+    roster: Roster | None
+
+    @classmethod
+    def of(cls, source: ModelSource) -> "OpenedModel":
+        if isinstance(source, TrainedModel):
+            return cls(source, source.manifest, source.forecaster.schema, source.roster)
+        folder = Path(source)
+        manifest = read_manifest(folder)
+        return cls(folder, manifest, schema_of(manifest, folder), read_roster(folder))
+
+    def read_cohort(self, source: CohortSource, allow_simulated: bool, skip_bad: bool) -> Cohort:
+        cohort = read_cohort(source, self.schema.declared)
+        if self.manifest.simulated and not cohort.simulated and not allow_simulated:
+            raise InputError(
+                f"The model learned from simulated data, and {cohort.name} is not marked as simulated. Its forecasts "
+                "say nothing about real people. Train on real data, or pass --allow-simulated to try the path."
+            )
+        return with_readable_scans(cohort, skip_bad) if self.manifest.model in SCAN_MODELS else cohort
+
+    def load(self) -> TrainedModel:
+        return self.source if isinstance(self.source, TrainedModel) else load_model(self.source, self.manifest)

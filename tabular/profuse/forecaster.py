@@ -1,0 +1,95 @@
+"""The `profuse` forecaster."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+import torch
+from accelerate.utils import send_to_device
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.forecaster import Forecaster, Prediction
+from cogfuse.core.pairs import Queries, queries_at, training_pairs
+from cogfuse.core.splits import hold_out
+from cogfuse.tabular.profuse.histories import ExtraTokens, Histories, scalar_names
+from cogfuse.tabular.profuse.masking import Masker
+from cogfuse.tabular.profuse.network import Output, ProFuseNetwork, Sizes
+from cogfuse.tabular.profuse.settings import ProFuseSettings
+from cogfuse.tabular.profuse.task import ExtraTarget, PairSamples, ProFuseTask
+from cogfuse.training.devices import inference_device
+from cogfuse.training.loop import fit
+from cogfuse.training.weights import read_weights, seeded, write_weights
+
+QUERIES_A_PASS = 512
+
+AnySettings = TypeVar("AnySettings", bound=ProFuseSettings)
+
+
+def run_network(network: ProFuseNetwork, histories: Histories, queries: Queries) -> Output:
+    """The network's outputs on the CPU, without gradients."""
+    device = inference_device()
+    network.to(device).eval()
+    with torch.no_grad():
+        passes = [
+            network(send_to_device(histories.batch(queries.take(slice(start, start + QUERIES_A_PASS))), device))
+            for start in range(0, len(queries), QUERIES_A_PASS)
+        ]
+    return Output(*(torch.cat(parts).cpu() for parts in zip(*passes, strict=True)))
+
+
+class ProFuse(Forecaster[AnySettings]):
+    """A subclass adds a modality through `extra_tokens`, and a target through the argument of `fit_network`."""
+
+    settings_type = ProFuseSettings
+    network: ProFuseNetwork
+
+    @property
+    def extra_sizes(self) -> tuple[int, int]:
+        """The width of an extra token's vector, and the number of classes of the extra target."""
+        return 0, 0
+
+    def extra_tokens(self, cohort: Cohort) -> ExtraTokens | None:
+        return None
+
+    def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:
+        self.fit_network(cohort, None, checkpoints)
+
+    def fit_network(self, cohort: Cohort, extra_target: ExtraTarget | None, checkpoints: Path | None) -> None:
+        settings = self.settings
+        training, validation = hold_out(cohort, settings.validation_share, settings.seed)
+        self.network = self._new_network()
+        months = training.visits["month"]
+        self.network.gap_moments.copy_(torch.tensor([months.mean(), max(months.std(ddof=0), 1)]))
+
+        def samples(people: Cohort, validating: bool) -> PairSamples:
+            pairs = training_pairs(people, self.schema, settings.most_pairs_a_person, settings.seed)
+            masker = Masker(self.schema, settings.masking, validating)
+            return PairSamples(self.histories(people), pairs, masker, settings.weight_by_person, extra_target)
+
+        task = ProFuseTask(self.network, samples(training, False), samples(validation, True) if validation else None)
+        fit(task, settings.training, settings.seed, "ProFuse", checkpoints)
+
+    def histories(self, cohort: Cohort) -> Histories:
+        return Histories(cohort, self.schema, self.settings.network.longest_series, self.extra_tokens(cohort))
+
+    def predict(self, history: Cohort, at: pd.DataFrame) -> Prediction:
+        histories = self.histories(history)
+        output = self.outputs(histories, queries_at(histories.table, at))
+        measures = self.schema.restore(output.measures.double().numpy(), self.schema.measures)
+        return Prediction(measures, output.logits.double().softmax(-1).numpy())
+
+    def outputs(self, histories: Histories, queries: Queries) -> Output:
+        return run_network(self.network, histories, queries)
+
+    def write(self, folder: Path) -> None:
+        write_weights(self.network, folder)
+
+    def read(self, folder: Path) -> None:
+        self.network = self._new_network()
+        read_weights(self.network, folder)
+
+    def _new_network(self) -> ProFuseNetwork:
+        schema = self.schema
+        counts = map(len, (schema.series, scalar_names(schema), schema.classes, schema.measures))
+        with seeded(self.settings.seed):
+            return ProFuseNetwork(Sizes(*counts, *self.extra_sizes), self.settings.network)

@@ -1,0 +1,106 @@
+"""Turns queries on a cohort into the network's batches, without padding or imputation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.pairs import Pairs, Queries, ages_at, earliest_values, latest_values
+from cogfuse.core.schema import Schema
+from cogfuse.training.task import Batch
+
+# A value this many standard deviations from the training mean counts as no further out.
+FURTHEST_INPUT = 10
+
+
+@dataclass(frozen=True)
+class ExtraTokens:
+    """Dated vectors from outside the table. Vector i belongs to row `rows[i]` of the visits; rows ascend."""
+
+    rows: np.ndarray
+    months: np.ndarray
+    vectors: np.ndarray
+
+
+def scalar_names(schema: Schema) -> list[str]:
+    """The inputs that skip Stage 1."""
+    return schema.static + (["age"] if "age" in schema.variables else [])
+
+
+class Histories:
+    """A cohort's observations, laid out so that any history is a slice of each feature's values."""
+
+    def __init__(self, cohort: Cohort, schema: Schema, longest: int | None, extra: ExtraTokens | None = None) -> None:
+        self.schema, self.longest, self.extra = schema, longest, extra
+        self.table = table = schema.table(cohort)
+        self.months = table["month"].to_numpy()
+        values = self._inputs(table, schema.series)
+        known = np.isfinite(values)
+        feature, row = np.nonzero(known.T)
+        self.values, self.value_months = values[row, feature], self.months[row]
+        # Feature f's values in rows a to b are self.values[before[a, f] : before[b + 1, f]].
+        counts = np.vstack([np.zeros(known.shape[1], int), known.cumsum(0)])
+        self.before = counts + np.r_[0, counts[-1].cumsum()[:-1]]
+        scalars = earliest_values(table, schema.static).assign(age=np.nan)
+        self.scalars = self._inputs(scalars, scalar_names(schema))
+        self.age_at_month_0 = ages_at(table, Queries(*[np.arange(len(table))] * 2, np.zeros(len(table))))
+        self.last = np.nan_to_num(schema.standardise(latest_values(table, schema.measures), schema.measures))
+        self.truth, self.labels = schema.standardise(table, schema.measures), schema.class_labels(table)
+
+    def batch(self, queries: Queries, hidden: np.ndarray | None = None) -> Batch:
+        """`hidden` masks inputs: one row a query; columns for the series, the scalars and then the extra tokens."""
+        schema, series = self.schema, self.before.shape[1]
+        if hidden is None:
+            hidden = np.zeros((len(queries), series + self.scalars.shape[1] + 1), bool)
+        start, stop = self.before[queries.first], self.before[queries.origin + 1]
+        present = (stop > start) & ~hidden[:, :series]
+        sequence, place, index = self._ranges(start[present], stop[present])
+        asked, seen = queries.month[np.nonzero(present)[0][sequence]], self.value_months[index]
+        scalars = self.scalars[queries.origin]
+        if "age" in schema.variables:
+            age = schema.variables["age"]
+            scalars[:, -1] = (self.age_at_month_0[queries.origin] + queries.month / 12 - age.mean) / age.std
+        arrays = {
+            "series_present": present,
+            "visit_series": sequence,
+            "visit_places": place,
+            "visit_values": self.values[index],
+            "visit_gaps": asked - seen,
+            "visit_positions": seen.round() - asked.round(),
+            "scalars": np.where(hidden[:, series:-1], np.nan, scalars),
+            "horizon": queries.month - self.months[queries.origin],
+            "last": self.last[queries.origin] * present[:, [schema.series.index(name) for name in schema.measures]],
+        }
+        if self.extra is not None:
+            arrays |= self._extra_arrays(self.extra, queries, hidden[:, -1])
+        if isinstance(queries, Pairs):
+            arrays |= {"truth": self.truth[queries.target], "labels": self.labels[queries.target]}
+        return {
+            name: torch.from_numpy(a.astype(np.float32) if a.dtype.kind == "f" else a) for name, a in arrays.items()
+        }
+
+    def _extra_arrays(self, extra: ExtraTokens, queries: Queries, hidden: np.ndarray) -> dict[str, np.ndarray]:
+        start, stop = np.searchsorted(extra.rows, [queries.first, queries.origin + 1])
+        sample, _, index = self._ranges(start, np.where(hidden, start, stop))
+        earlier = extra.months[index] <= queries.month[sample]
+        sample, index = sample[earlier], index[earlier]
+        return {
+            "extra_samples": sample,
+            "extra_places": np.arange(len(sample)) - np.searchsorted(sample, sample),
+            "extra_vectors": extra.vectors[index],
+            "extra_gaps": queries.month[sample] - extra.months[index],
+        }
+
+    def _ranges(self, start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For every item of the ranges (the latest `longest` of each): its range, its place there and its index."""
+        if self.longest is not None:
+            start = np.maximum(start, stop - self.longest)
+        lengths = stop - start
+        which = np.repeat(np.arange(len(lengths)), lengths)
+        place = np.arange(len(which)) - (lengths.cumsum() - lengths)[which]
+        return which, place, start[which] + place
+
+    def _inputs(self, table: pd.DataFrame, names: list[str]) -> np.ndarray:
+        return self.schema.standardise(table, names).clip(-FURTHEST_INPUT, FURTHEST_INPUT)

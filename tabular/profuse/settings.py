@@ -1,0 +1,62 @@
+"""The settings of ProFuse. Their values and meanings are in configs/models/profuse.yaml."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from cogfuse.core.forecaster import ForecasterSettings
+from cogfuse.core.settings import Settings
+from cogfuse.training.task import TrainingSettings
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class StageSettings(Settings):
+    layers: PositiveInt
+    heads: PositiveInt
+    head_size: int = Field(gt=0, multiple_of=2)
+    ffn_multiplier: PositiveInt
+
+    @property
+    def width(self) -> int:
+        return self.heads * self.head_size
+
+
+class NetworkSettings(Settings):
+    stage1: StageSettings
+    stage2: StageSettings
+    mlp_size: PositiveInt
+    encoder_dropout: Share
+    mlp_dropout: Share
+    predict_change: bool
+    horizon_token: bool
+    longest_series: PositiveInt | None
+
+
+class MaskingSettings(Settings):
+    ratio: Share
+    vary_ratio: bool
+    whole_modality: Share
+
+
+class ProFuseSettings(ForecasterSettings):
+    network: NetworkSettings
+    masking: MaskingSettings
+    weight_by_person: float = Field(ge=0, le=1)
+    most_pairs_a_person: PositiveInt | None
+    validation_share: Share
+    training: TrainingSettings
+
+
+class AdaptationSettings(Settings):
+    tune: Literal["adapters", "network"]
+    epochs: PositiveInt
+    learning_rate: PositiveFloat
+    momentum: Share
+    weight_decay: NonNegativeFloat
+    gate_threshold: float
+    gate_scale: PositiveFloat
+
+
+class AdaptedSettings(ProFuseSettings):
+    adaptation: AdaptationSettings
