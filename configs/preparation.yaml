@@ -1,0 +1,21 @@
+# How a scan is brought into template space. An encoder keeps these and prepares new scans by them.
+default:
+  voxel_mm: 2
+  shape: [80, 96, 80] # left to right, back to front, bottom to top
+  margin_mm: 4 # kept round the template's brain, because the fluid there is the atrophy
+  bias_correction: true
+  registration_mm: 2 # the finest level of the registration: 2 or 4
+  registration_samples: 12000 # voxels compared at each step
+paper:
+  voxel_mm: 1
+  shape: [160, 224, 192]
+demo:
+  voxel_mm: 4
+  shape: [40, 48, 40]
+  registration_mm: 4
+  registration_samples: 4000
+tiny:
+  voxel_mm: 8
+  shape: [20, 24, 20]
+  registration_mm: 4
+  registration_samples: 3000

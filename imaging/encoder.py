@@ -1,0 +1,97 @@
+"""The pretrained image encoder: it prepares scans as its own were prepared, and gives each an embedding."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from cogfuse.core.manifest import Manifest, read_roster, write_manifest
+from cogfuse.core.progress import track
+from cogfuse.core.roster import Roster
+from cogfuse.core.settings import validated
+from cogfuse.imaging.projection import Projection
+from cogfuse.imaging.records import MODEL_NAME, PretrainingRecord, read_encoder_manifest
+from cogfuse.imaging.settings import EncoderSettings
+from cogfuse.imaging.vit_v_net import Tokenizer
+from cogfuse.preprocess.scans.cache import PreparedScan, prepare_scans
+from cogfuse.preprocess.scans.headers import readable_scans
+from cogfuse.training.devices import inference_device
+from cogfuse.training.weights import read_weights, seeded, write_weights
+
+__all__ = ["Embedder", "Encoder", "EncoderSettings", "network_input"]
+
+
+def network_input(scan: PreparedScan, pooling: int) -> torch.Tensor:
+    """The brain as (1, right, forward, up)."""
+    return F.avg_pool3d(torch.from_numpy(scan.voxels())[None], pooling)
+
+
+class Embedder(nn.Module):
+    """What an encoder saves. The decoder is dropped after pretraining."""
+
+    def __init__(self, settings: EncoderSettings, tokenizer: Tokenizer) -> None:
+        super().__init__()
+        self.pooling = settings.pooling
+        self.tokenizer = tokenizer
+        self.projection = Projection(settings.tokens, settings.network.width, settings.embedding_width)
+
+    @torch.no_grad()
+    def tokens(self, scan: PreparedScan) -> torch.Tensor:
+        """One scan at a time, so that no other can change even its rounding."""
+        device = inference_device()
+        tokens, _ = self.tokenizer.to(device).eval()(network_input(scan, self.pooling)[None].to(device))
+        return tokens[0].cpu()
+
+    def forward(self, scan: PreparedScan) -> torch.Tensor:
+        return self.projection(self.tokens(scan))
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """An exported encoder has no roster, and only one just trained has a record."""
+
+    settings: EncoderSettings
+    embedder: Embedder
+    simulated: bool
+    trained_on: dict[str, Any]
+    roster: Roster | None
+    record: PretrainingRecord | None = None
+
+    @property
+    def width(self) -> int:
+        return self.settings.embedding_width
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"e{position}" for position in range(self.width)]
+
+    def embed(self, scans: pd.DataFrame) -> pd.DataFrame:
+        """The rows of `scans` with `qc_pass` and `e0`, `e1`... A scan that fails quality control has numbers too."""
+        prepared = prepare_scans(readable_scans(scans, skip_bad=False)["scan"], self.settings.preparation)
+        numbers = np.empty((len(prepared), self.width))
+        for row, scan in enumerate(track(prepared, "Embedding scans", len(prepared))):
+            numbers[row] = self.embedder(scan).numpy()
+        verdicts = np.array([scan.quality.passed for scan in prepared], bool)
+        return pd.concat([scans.assign(qc_pass=verdicts), pd.DataFrame(numbers, scans.index, self.columns)], axis=1)
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_weights(self.embedder, folder)
+        settings = self.settings.model_dump(mode="json")
+        manifest = Manifest(model=MODEL_NAME, settings=settings, simulated=self.simulated, trained_on=self.trained_on)
+        write_manifest(folder, manifest, self.roster)
+
+    @classmethod
+    def read(cls, folder: str | Path) -> Self:
+        folder = Path(folder)
+        manifest = read_encoder_manifest(folder)
+        settings = validated(EncoderSettings, manifest.settings, f"{folder} is damaged")
+        with seeded(0):  # making layers draws random numbers, and the caller's stream must not move
+            embedder = Embedder(settings, Tokenizer(settings.network, settings.input_shape))
+        read_weights(embedder, folder)
+        return cls(settings, embedder, manifest.simulated, manifest.trained_on, read_roster(folder))

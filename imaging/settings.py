@@ -1,0 +1,75 @@
+"""The settings of the recipe `encoder`."""
+
+import math
+from typing import Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from cogfuse.core.settings import Settings
+from cogfuse.preprocess.scans.augmentation import AugmentationSettings
+from cogfuse.preprocess.scans.preparation import PreparationSettings
+from cogfuse.training.task import TrainingSettings
+
+MAX_EMBEDDING_WIDTH = 512
+MAX_TOKENS = 2048
+SSIM_WINDOW = 11
+
+
+class NetworkSettings(Settings):
+    stem: tuple[PositiveInt, ...] = Field(min_length=1)
+    patch: PositiveInt
+    width: PositiveInt
+    layers: PositiveInt
+    heads: PositiveInt
+    mlp_width: PositiveInt
+    dropout: float = Field(ge=0, lt=1)
+    decoder: tuple[PositiveInt, ...] = Field(min_length=2)
+    skips: bool
+    centred: bool
+
+    @property
+    def token_side(self) -> int:
+        """The input voxels along one side of a token."""
+        return self.patch << (len(self.stem) - 1)
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        if self.patch & (self.patch - 1):
+            raise ValueError("patch must be a power of 2")
+        if len(self.decoder) != self.token_side.bit_length():
+            raise ValueError(f"with this stem and patch, decoder needs {self.token_side.bit_length()} entries")
+        return self
+
+
+class EncoderSettings(Settings):
+    seed: NonNegativeInt
+    held_out: float = Field(gt=0, le=0.5)
+    pooling: PositiveInt
+    embedding_width: int = Field(gt=0, le=MAX_EMBEDDING_WIDTH)
+    preparation: PreparationSettings
+    network: NetworkSettings
+    augmentation: AugmentationSettings
+    training: TrainingSettings
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(side // self.pooling for side in self.preparation.shape)
+
+    @property
+    def tokens(self) -> int:
+        return math.prod(side // self.network.token_side for side in self.input_shape)
+
+    @model_validator(mode="after")
+    def _fits_the_scans(self) -> Self:
+        step = self.pooling * self.network.token_side
+        if any(side % step for side in self.preparation.shape):
+            raise ValueError(f"each side of preparation.shape must be a multiple of {step}, the side of a token")
+        if min(self.input_shape) < SSIM_WINDOW:
+            raise ValueError(f"after pooling, each side of a scan must have at least {SSIM_WINDOW} voxels")
+        if not 1 < self.tokens <= MAX_TOKENS:
+            raise ValueError(f"these settings give {self.tokens:,} tokens, and 2 to {MAX_TOKENS:,} are allowed")
+        if self.embedding_width > self.tokens * self.network.width:
+            raise ValueError("embedding_width is more than the tokens hold")
+        return self

@@ -1,0 +1,83 @@
+"""ViT-V-Net (Chen et al. 2021) as an autoencoder: a convolutional stem, a transformer and a convolutional decoder."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+
+import torch
+from timm.models.vision_transformer import Block
+from torch import nn
+from torch.nn import functional as F
+
+from cogfuse.imaging.settings import NetworkSettings
+
+
+def _convolution(channels_in: int, channels_out: int) -> nn.Sequential:
+    # Group norm, where the published decoder has batch norm, keeps a scan's result apart from its batch.
+    norm = nn.GroupNorm(math.gcd(channels_out, max(1, channels_out // 8)), channels_out)
+    return nn.Sequential(nn.Conv3d(channels_in, channels_out, 3, padding=1, bias=False), norm, nn.ReLU())
+
+
+def _stem_stage(channels_in: int, channels_out: int) -> nn.Sequential:
+    first, second = (nn.Conv3d(channels, channels_out, 3, padding=1) for channels in (channels_in, channels_out))
+    for convolution in (first, second):
+        nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
+    return nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
+
+
+class Tokenizer(nn.Module):
+    """The half that is kept: from a brain to one token for each block of it."""
+
+    mean_brain: torch.Tensor
+    spread: torch.Tensor
+
+    def __init__(self, settings: NetworkSettings, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.grid = [side // settings.token_side for side in shape]
+        self.register_buffer("mean_brain", torch.zeros(1, *shape))
+        self.register_buffer("spread", torch.ones(()))
+        self.stem = nn.ModuleList(_stem_stage(*channels) for channels in pairwise([1, *settings.stem]))
+        self.patches = nn.Conv3d(settings.stem[-1], settings.width, settings.patch, stride=settings.patch)
+        self.positions = nn.Parameter(0.02 * torch.randn(math.prod(self.grid), settings.width))
+        self.dropout = nn.Dropout(settings.dropout)
+        ratio = (settings.mlp_width + 0.5) / settings.width  # timm rounds the product down
+        block = partial(Block, settings.width, settings.heads, mlp_ratio=ratio, qkv_bias=True)
+        self.blocks = nn.Sequential(*(block(proj_drop=settings.dropout) for _ in range(settings.layers)))
+        self.norm = nn.LayerNorm(settings.width)
+
+    def forward(self, brains: torch.Tensor) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        """Tokens as (scan, place, channel), and the stem's maps from the finest to the coarsest."""
+        maps = [self.stem[0]((brains - self.mean_brain) / self.spread)]
+        for stage in list(self.stem)[1:]:
+            maps.append(stage(F.max_pool3d(maps[-1], 2)))
+        tokens = self.patches(maps[-1]).flatten(2).transpose(1, 2) + self.positions
+        return self.norm(self.blocks(self.dropout(tokens))), maps
+
+
+class ViTVNet(nn.Module):
+    def __init__(self, settings: NetworkSettings, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.skips = settings.skips
+        self.tokenizer = Tokenizer(settings, shape)
+        steps = len(settings.decoder) - 1
+        skipped = [*settings.stem, *[settings.stem[-1]] * steps][:steps] if settings.skips else [0] * steps
+        self.entry = _convolution(settings.width, settings.decoder[0])
+        self.stages = nn.ModuleList(
+            nn.Sequential(_convolution(wide + skip, narrow), _convolution(narrow, narrow))
+            for (wide, narrow), skip in zip(pairwise(settings.decoder), reversed(skipped), strict=True)
+        )
+        self.head = nn.Conv3d(settings.decoder[-1], 1, 3, padding=1)
+
+    def forward(self, brains: torch.Tensor) -> torch.Tensor:
+        return self.decode(*self.tokenizer(brains))
+
+    def decode(self, tokens: torch.Tensor, maps: list[torch.Tensor]) -> torch.Tensor:
+        maps = list(maps)
+        while self.skips and len(maps) < len(self.stages):
+            maps.append(F.max_pool3d(maps[-1], 2))
+        features = self.entry(tokens.transpose(1, 2).unflatten(2, self.tokenizer.grid))
+        for level, stage in zip(reversed(range(len(self.stages))), self.stages, strict=True):
+            features = F.interpolate(features, scale_factor=2.0, mode="trilinear")
+            features = stage(torch.cat([features, maps[level]], 1) if self.skips else features)
+        return self.head(features).float() * self.tokenizer.spread + self.tokenizer.mean_brain

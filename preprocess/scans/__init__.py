@@ -1,0 +1,1 @@
+"""From image files to brains in template space."""

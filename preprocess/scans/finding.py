@@ -1,0 +1,153 @@
+"""Finds the scans that a command is given: a cohort, one image, or a folder of them."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohort_files import DESCRIPTION_FILE, VISITS_FILE, CohortSource, read_cohort
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.outputs import CONTENTS_FILE
+from cogfuse.core.progress import log
+from cogfuse.core.roster import Roster, identify, people_of
+from cogfuse.core.sheets import read_sheet
+from cogfuse.preprocess.scans.dicom import is_dicom
+from cogfuse.preprocess.scans.headers import scan_digest
+from cogfuse.preprocess.scans.images import freesurfer_volume, is_image
+from cogfuse.preprocess.scans.names import month_of, name_of, names_another_image
+
+# The key of `Cohort.notes` that gives, for each id read from a path, what else it might be. The likeliest is first.
+ALIASES = "aliases"
+PREPARED_TABLE = "scans.csv"
+MIN_PEOPLE = 3  # for pretraining: two to differ, and one to measure on
+PASSED_FOLDERS = re.compile(r"\..*|__MACOSX|derivatives|sourcedata|fsaverage.*|.*\.long\..*")
+BIDS_FILE = re.compile(r"sub-[^\W_]+(_[a-z]+-[^\W_]+)*_(?P<suffix>[^\W_]+)\.nii(\.gz)?")
+BIDS_FOLDERS = ("anat", "func", "dwi", "fmap", "perf", "pet")
+
+
+def find_scans(source: CohortSource) -> Cohort:
+    """A cohort with at least one scan. Where there is no table, ids and months are read from the paths."""
+    if isinstance(source, str | Path):
+        path = Path(os.path.abspath(source))  # noqa: PTH100 (resolving would lose the names of links)
+        if not os.path.lexists(path):
+            raise InputError(f"{source} does not exist. Give a cohort, an image or a folder of images.")
+        if (path / CONTENTS_FILE).is_file() and (path / PREPARED_TABLE).is_file():
+            return _originals(path / PREPARED_TABLE)
+        if path.is_dir() and not any((path / name).is_file() for name in (DESCRIPTION_FILE, VISITS_FILE)):
+            return _cohort_of(_scans_under(path), path)
+        if is_image(path) or is_dicom(path):
+            return _cohort_of([path], path)
+    cohort = read_cohort(source)
+    if cohort.scans.empty:
+        name = source if isinstance(source, str | Path) else cohort.name
+        raise InputError(f"{name} names no scans. Add a 'scan' column with the path of each T1 image.")
+    return cohort
+
+
+def roster_of(cohort: Cohort, scans: pd.DataFrame) -> Roster:
+    """The people of these scans, under every id that they might have elsewhere, and the scans' digests."""
+    subjects, aliases = set(scans["subject"]), cohort.notes.get(ALIASES, {})
+    people = [person for subject, person in people_of(cohort).items() if subject in subjects]
+    people += [identify(alias, cohort.study) for subject in subjects for alias in aliases.get(subject, ())]
+    return Roster.of(people, map(scan_digest, scans["scan"]))
+
+
+def likely_people(cohort: Cohort, scans: pd.DataFrame) -> pd.Series:
+    """For each scan, a label shared by all that may be of one person: by id, by a similar name or as copies."""
+    aliases = cohort.notes.get(ALIASES, {})
+    labels = scans["subject"].map(lambda subject: aliases.get(subject, [subject])[0])
+    if labels.nunique() == 1:  # what the names share is then no id
+        labels = scans["subject"]
+    digests = scans["scan"].map(scan_digest)
+    while not (merged := labels.groupby(digests).transform("min").groupby(labels).transform("min")).equals(labels):
+        labels = merged
+    return labels
+
+
+def check_enough_people(cohort: Cohort, scans: pd.DataFrame, which: str = "scans") -> None:
+    if (count := likely_people(cohort, scans).nunique() if len(scans) else 0) < MIN_PEOPLE:
+        raise InputError(
+            f"Pretraining needs {which} of at least {MIN_PEOPLE} people, and '{cohort.name}' has {count}. "
+            "Add scans, or use an encoder that is already trained."
+        )
+
+
+def _originals(table: Path) -> Cohort:
+    """A result of `prepare` stands for the scans that it was made from, which are in the cache."""
+    sheet = read_sheet(table, ["subject"])
+    visits = pd.DataFrame(
+        {"subject": sheet.ids("subject"), "month": sheet.numbers("month"), "scan": sheet.text("scan")}
+    )
+    return Cohort(visits.reset_index(drop=True), name="scans")
+
+
+def _scans_under(root: Path) -> list[Path]:
+    found = list(_walk(root))
+    others = {path for path in found if path != root and _is_another_image(path)}
+    if others:
+        examples = some(sorted(path.name for path in others), 3)
+        log.info("Passed over %d images whose names say that they are not T1 scans: %s.", len(others), examples)
+    if len(others) == len(found):
+        raise InputError(
+            f"{root} holds no T1 scans. Give NIfTI, MGZ or Analyze images, DICOM series or FreeSurfer subjects."
+        )
+    return [path for path in found if path not in others]
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be opened: {error.strerror}. Mend its permissions or move it away.")
+
+    visited = set()
+    for place, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        folder = Path(place)
+        is_new, is_subject = folder.resolve() not in visited, freesurfer_volume(folder) is not None
+        visited.add(folder.resolve())
+        folders[:] = sorted(
+            name for name in folders if is_new and not is_subject and not PASSED_FOLDERS.fullmatch(name)
+        )
+        if not is_new:
+            continue
+        files = [folder / name for name in sorted(names) if not name.startswith(".")]
+        images = [file for file in files if is_image(file)]
+        if is_subject or (not images and any(map(is_dicom, files))):
+            yield folder
+        else:  # a pair of files is one scan, known by its header
+            yield from (file for file in images if not _has_header_beside(file))
+
+
+def _has_header_beside(file: Path) -> bool:
+    header = re.sub(r"\.(img|IMG)(?=(\.gz)?$)", lambda match: ".hdr" if match[1] == "img" else ".HDR", file.name)
+    return header != file.name and file.with_name(header).exists()
+
+
+def _is_another_image(path: Path) -> bool:
+    if (match := BIDS_FILE.fullmatch(path.name)) and path.parent.name in BIDS_FOLDERS:
+        return match["suffix"] != "T1w" or bool(re.search(r"_part-(phase|real|imag)_", path.name))
+    return names_another_image(path.name) and not freesurfer_volume(path)
+
+
+def _cohort_of(paths: list[Path], root: Path) -> Cohort:
+    depth = len(root.parts) - (paths == [root])
+    names = [name_of(path.parts[depth:], path.parts[1:depth]) for path in paths]
+    spellings = defaultdict(set)
+    for name in names:
+        spellings[name.short].add(name.full)
+    subjects = [name.short if len(spellings[name.short]) == 1 else name.full for name in names]
+    aliases: dict[str, list[str]] = defaultdict(list)
+    for subject, name in zip(subjects, names, strict=True):
+        aliases[subject] += [name.short, *name.aliases]
+    months = pd.Series([month_of("/".join(path.parts[depth - 1 :])) for path in paths], dtype=float)
+    visits = pd.DataFrame({"subject": subjects, "month": months, "scan": list(map(str, paths))})
+    # An only scan is that person's first visit. Several with no stated times keep an empty month.
+    visits["month"] = months.mask(months.isna() & ~visits["subject"].duplicated(keep=False), 0.0)
+    log.info(
+        "Found %d scans of %d people. Ids come from the paths, such as %s for %s; a table can state them instead.",
+        *(len(paths), len(aliases), subjects[0], paths[0].name),
+    )
+    visits = visits.sort_values(["subject", "month", "scan"], ignore_index=True)
+    return Cohort(visits, name="scans", notes={ALIASES: dict(aliases)})

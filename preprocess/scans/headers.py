@@ -1,0 +1,78 @@
+"""Checks every scan before any slow work, and knows a scan by its content."""
+
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+from joblib import Parallel, delayed
+
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.outputs import digest_of, file_digest
+from cogfuse.core.progress import log, track
+from cogfuse.preprocess.scans.geometry import BadScan
+from cogfuse.preprocess.scans.images import check_scan, files_of, freesurfer_volume
+
+MAX_LISTED = 30
+
+Stamp = tuple[tuple[int, ...], ...]
+# Scans found sound, which a later step of the same command need not read through again.
+_sound: set[tuple[str, Stamp]] = set()
+
+
+def readable_scans(scans: pd.DataFrame, skip_bad: bool) -> pd.DataFrame:
+    """The rows whose `scan` can be read. The others are listed in one error or, with `skip_bad`, in a note."""
+    paths = list(scans["scan"].unique())
+    checks = Parallel(n_jobs=-1, require="sharedmem", return_as="generator")(map(delayed(_check), paths))
+    problems, assumptions = {}, defaultdict(list)
+    for position, (problem, assumption) in enumerate(track(checks, "Checking scans", len(paths))):
+        if problem:
+            problems[paths[position]] = problem
+        elif assumption:
+            assumptions[assumption].append(paths[position])
+    if problems:
+        lines = [f"  {path} {problem}." for path, problem in list(problems.items())[:MAX_LISTED]]
+        lines += [f"  And {len(problems) - MAX_LISTED} more."] if len(problems) > MAX_LISTED else []
+        listing = "\n".join([f"{len(problems)} of {len(paths)} scans cannot be read:", *lines])
+        if len(problems) == len(paths):
+            raise InputError(listing)
+        if not skip_bad:
+            raise InputError(f"{listing}\nMend them, or pass --skip-bad to go on without them.")
+        log.warning("%s\nThey are left out.", listing)
+    for assumption, affected in assumptions.items():
+        log.warning("%s: %s.", assumption, some(affected, 3))
+    return scans[~scans["scan"].isin(problems)].reset_index(drop=True)
+
+
+def scan_digest(path: str | Path) -> str:
+    """A digest of the scan's bytes, whatever its files are called. A FreeSurfer subject has its volume's."""
+    try:
+        return _digest(str(path), _stamp(Path(path)))
+    except (BadScan, OSError) as problem:
+        reason = problem if isinstance(problem, BadScan) else f"cannot be opened: {problem.strerror}"
+        raise InputError(f"The scan {path} {reason}.") from problem
+
+
+@cache
+def _digest(path: str, _: Stamp) -> str:
+    digests = [file_digest(file) for file in files_of(Path(path))]
+    return digests[0] if len(digests) == 1 else digest_of(*digests)
+
+
+def _check(path: str) -> tuple[str | None, str | None]:
+    """What is wrong with a scan, and what reading it assumes."""
+    try:
+        state = (str(path), _stamp(Path(path)))
+        assumption = None if state in _sound else check_scan(Path(path))
+    except BadScan as problem:
+        return str(problem), None
+    except OSError as error:
+        return f"cannot be opened ({error.strerror}: {error.filename})", None
+    _sound.add(state)
+    return None, assumption
+
+
+def _stamp(scan: Path) -> Stamp:
+    """Changes whenever a file of the scan does, and costs no reading."""
+    files = sorted(scan.iterdir()) if scan.is_dir() and not freesurfer_volume(scan) else files_of(scan)
+    return tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files))

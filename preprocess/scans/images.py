@@ -1,0 +1,162 @@
+"""Reads a scan, whatever its format, as one array whose axes run right, forward and up."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError
+from nibabel.spatialimages import HeaderDataError, SpatialImage
+from nibabel.wrapstruct import WrapStructError
+
+from cogfuse.core.errors import InputError
+from cogfuse.preprocess.scans import dicom
+from cogfuse.preprocess.scans.geometry import BadScan, check_affine, check_shape
+
+ENDINGS = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".hdr.gz", ".img", ".img.gz")
+FREESURFER_VOLUMES = ("mri/orig.mgz", "mri/rawavg.mgz", "mri/nu.mgz", "mri/T1.mgz", "mri/norm.mgz", "mri/brainmask.mgz")
+SIMULATED_MARK = b"cogfuse simulated head"
+PREPARED_MARK = b"cogfuse prepared brain"
+MILLIMETRES = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
+MGH_HAS_ORIENTATION = slice(28, 30)
+READ_ERRORS = (OSError, EOFError, ValueError, TypeError, KeyError, OverflowError, zlib.error)
+FORMAT_ERRORS = (ImageFileError, HeaderDataError, WrapStructError, MGHError)
+
+
+@dataclass(frozen=True)
+class Volume:
+    """Voxels, and the matrix from their indices to millimetres right, forward and up."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+
+def is_image(path: Path) -> bool:
+    return path.name.lower().endswith(ENDINGS)
+
+
+def freesurfer_volume(folder: Path) -> Path | None:
+    """The least processed T1 volume of a FreeSurfer or FastSurfer subject."""
+    return next((folder / name for name in FREESURFER_VOLUMES if (folder / name).is_file()), None)
+
+
+def files_of(scan: Path) -> list[Path]:
+    """The files that hold a scan: an image, a header with its voxels, or the slices of a DICOM series."""
+    if not scan.exists():
+        raise BadScan("is a link to a file that is not there" if scan.is_symlink() else "does not exist")
+    if scan.is_dir():
+        volume = freesurfer_volume(scan)
+        return [volume] if volume else dicom.series_files(scan)
+    if scan.name.lower().removesuffix(".gz").endswith((".hdr", ".img")):
+        pair = nib.Nifti1Pair.filespec_to_file_map(scan)
+        return [Path(pair[part].filename) for part in ("header", "image")]
+    return [scan]
+
+
+def check_scan(scan: Path) -> str | None:
+    """Raise BadScan unless the scan can be read. Returns any assumption that reading it makes."""
+    with _reading():
+        files = files_of(scan)
+        if not is_image(files[0]):
+            dicom.series_affine(files)
+            return None
+        image = _opened(files[0])
+        _check_is_whole(image, files[-1])
+        return _assumption(image)
+
+
+def read_scan(scan: Path) -> Volume:
+    try:
+        with _reading():
+            files = files_of(scan)
+            if is_image(files[0]):
+                image = _opened(files[0])
+                voxels, affine = image.get_fdata(dtype=np.float32).reshape(image.shape[:3]), _affine(image)
+            else:
+                voxels, affine = dicom.series_voxels(files), dicom.series_affine(files)
+    except BadScan as problem:
+        raise InputError(f"{scan} {problem}.") from problem
+    turn = nib.io_orientation(affine)
+    upright = np.nan_to_num(nib.apply_orientation(voxels, turn), posinf=0, neginf=0)
+    return Volume(np.ascontiguousarray(upright), affine @ nib.orientations.inv_ornt_aff(turn, voxels.shape))
+
+
+def is_simulated(scan: Path) -> bool:
+    """Whether a readable scan is one of the simulator's heads, wherever it has been copied to."""
+    return scan.name.endswith(".nii.gz") and nib.load(scan).header["descrip"].item() == SIMULATED_MARK
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except READ_ERRORS + FORMAT_ERRORS as error:
+        reason = " ".join(str(error).split())[:160]
+        raise BadScan(f"is damaged, cut short or not an image ({reason}). Copy or convert it again") from error
+
+
+def _opened(path: Path) -> SpatialImage:
+    """The image with a sound header. No voxel has been read."""
+    if path.name.lower().endswith((".mgz", ".mgh")):
+        _check_mgh_header(path)
+    image = nib.load(path)
+    check_shape(image.shape)
+    if image.get_data_dtype().kind not in "uif":
+        raise BadScan("holds colours or complex numbers. Give the T1 magnitude image")
+    if isinstance(image, nib.Nifti1Pair):
+        if image.header["descrip"].item() == PREPARED_MARK:
+            raise BadScan("was written by `cogfuse prepare`, and preparing it again would change it. Give the original")
+        if not (image.header["qform_code"] or image.header["sform_code"]):
+            raise BadScan("has qform and sform codes of 0, so left and right are unknown. Convert it again from DICOM")
+    elif isinstance(image, nib.AnalyzeImage) and image.header["orient"].item() not in (b"", b"0"):
+        raise BadScan("is an Analyze image that is not stored as unflipped transverse slices. Convert it to NIfTI")
+    check_affine(_affine(image), image.shape[:3])
+    return image
+
+
+def _check_mgh_header(path: Path) -> None:
+    """Done on the bytes, because nibabel seeks past the voxels at once and makes up a missing orientation."""
+    with nib.openers.ImageOpener(path) as file:
+        start = file.read(MGH_HAS_ORIENTATION.stop)
+    if np.frombuffer(start, ">i4", count=1)[0] != 1:
+        raise ValueError("no MGH header")
+    check_shape(np.frombuffer(start, ">i4", count=4, offset=4).tolist())
+    if not any(start[MGH_HAS_ORIENTATION]):
+        raise BadScan("states no orientation, so left and right are unknown. Convert it again from DICOM")
+
+
+def _affine(image: SpatialImage) -> np.ndarray:
+    """In millimetres. Of a NIfTI's two, nibabel gives the sform unless its code is 0."""
+    unit = MILLIMETRES.get(int(image.header["xyzt_units"]) % 8, 1.0) if isinstance(image, nib.Nifti1Pair) else 1.0
+    return np.diag([unit, unit, unit, 1.0]) @ image.affine
+
+
+def _check_is_whole(image: SpatialImage, path: Path) -> None:
+    needed = image.dataobj.offset + int(np.prod(image.shape, dtype=np.int64)) * image.get_data_dtype().itemsize
+    if path.suffix.lower() in (".gz", ".mgz"):
+        with gzip.open(path) as file:
+            present = file.seek(needed + 2**20, os.SEEK_SET)  # reading to the end also checks the checksum
+    else:
+        present = path.stat().st_size
+    if present < needed:
+        raise BadScan(f"is cut short: it has {present:,} of {needed:,} bytes. Copy it again")
+
+
+def _assumption(image: SpatialImage) -> str | None:
+    if isinstance(image, nib.Nifti1Pair):
+        qform, _ = image.header.get_qform(coded=True)
+        if qform is not None and np.linalg.det(qform) * np.linalg.det(image.affine) < 0:
+            return "The qform and sform disagree on left and right, and the sform is used"
+    elif isinstance(image, nib.AnalyzeImage):
+        return "Analyze images are read by that format's convention, with the first axis running from right to left"
+    return None

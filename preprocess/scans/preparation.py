@@ -1,0 +1,128 @@
+"""One head to one brain in template space: registration, N4, the brain mask and intensity scaling."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import SimpleITK as sitk
+from pydantic import Field, PositiveInt, model_validator
+
+from cogfuse.core.settings import Settings
+from cogfuse.preprocess.scans import quality
+from cogfuse.preprocess.scans.images import Volume
+from cogfuse.preprocess.scans.quality import Quality
+from cogfuse.preprocess.scans.registration import Registration, as_affine
+from cogfuse.preprocess.scans.template import Grid, blurred, brain_mask, itk_image, tissue
+
+# Raise it with any change to what preparation gives: cached scans and saved encoders depend on it.
+METHOD_VERSION = 1
+WHITE_MATTER = 0.75  # its intensity in a prepared scan, which runs from 0 to 1
+START_PITCHES = (0, 25, -25)  # the later ones are tried only while the fit fails quality control
+BRAIN_MM = (144, 180, 152)
+N4_GRID = Grid.round_brain(8)
+N4_STEPS = (30, 20)
+
+Side = Annotated[int, Field(gt=0, le=512)]
+
+
+class PreparationSettings(Settings):
+    voxel_mm: float = Field(ge=0.5, le=8)
+    shape: tuple[Side, Side, Side]
+    margin_mm: float = Field(ge=0, le=12)  # any more would take in the face
+    bias_correction: bool
+    registration_mm: Literal[2, 4]
+    registration_samples: PositiveInt = Field(ge=1000)
+
+    @model_validator(mode="after")
+    def _holds_the_brain(self) -> Self:
+        if any(side * self.voxel_mm < needed for side, needed in zip(self.shape, BRAIN_MM, strict=True)):
+            raise ValueError(f"shape times voxel_mm must be at least {BRAIN_MM} mm, or the brain is cut")
+        return self
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.voxel_mm, self.shape)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    transform: sitk.AffineTransform
+    log_bias: np.ndarray  # on the grid of quality control
+    white_matter: float
+    quality: Quality
+
+
+@contextmanager
+def one_thread_each() -> Iterator[None]:
+    """ITK's sums depend on how its threads share the work, so scans run side by side on one thread each."""
+    threads, warnings = (
+        sitk.ProcessObject.GetGlobalDefaultNumberOfThreads(),
+        sitk.ProcessObject.GetGlobalWarningDisplay(),
+    )
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)  # quality control reports a failed fit
+    try:
+        yield
+    finally:
+        sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
+        sitk.ProcessObject.SetGlobalWarningDisplay(warnings)
+
+
+def prepare_head(head: Volume, settings: PreparationSettings) -> tuple[np.ndarray, Quality]:
+    """The brain on `settings.grid`, finite whatever the image shows. Call it within `one_thread_each`."""
+    head = _normalised(head)
+    registration = Registration(head, settings.registration_mm, settings.registration_samples)
+    fits: list[_Fit] = []
+    for pitch in START_PITCHES:
+        start = registration.start(pitch)
+        transform = as_affine(start)
+        with suppress(RuntimeError):  # the start is then judged, and fails
+            transform = registration.fit(start)
+        fits.append(_judged(head, registration.levels[4], transform, settings.bias_correction))
+        if fits[-1].quality.passed:
+            break
+    fit = max(fits, key=lambda fit: (fit.quality.passed, fit.quality.match))
+    grid = settings.grid
+    voxels = grid.sample(blurred(head, grid.voxel_mm), fit.transform)
+    voxels = voxels / np.exp(grid.sample(quality.GRID.image(fit.log_bias))) * (WHITE_MATTER / fit.white_matter)
+    return np.clip(voxels, 0, 1) * brain_mask(grid, settings.margin_mm), fit.quality
+
+
+def _normalised(head: Volume) -> Volume:
+    """Without what differs between copies of one scan: the intensity scale, the origin and the header's rounding."""
+    sparse = head.voxels[::2, ::2, ::2]
+    floor = np.percentile(sparse, 1)
+    above = sparse[sparse > floor] - floor
+    ceiling = np.percentile(above, 99) if above.size else 1.0
+    affine = np.eye(4)
+    affine[:3, :3] = head.affine[:3, :3].round(4)
+    return Volume(np.clip((head.voxels - floor) / ceiling, 0, 1.5).astype(np.float32), affine)
+
+
+def _judged(head: Volume, coarse: Volume, transform: sitk.AffineTransform, bias_correction: bool) -> _Fit:
+    grid = quality.GRID
+    voxels = grid.sample(itk_image(coarse), transform)
+    in_view = grid.sample(itk_image(Volume(np.ones(head.voxels.shape, np.uint8), head.affine)), transform) > 0
+    log_bias = _log_bias(voxels) if bias_correction else np.zeros_like(voxels)
+    voxels = voxels / np.exp(log_bias)
+    # The upper quartile stays in white matter when ventricles or lesions take over part of the mask.
+    white_matter = float(np.percentile(voxels[tissue("white", grid) > 0.9], 75))
+    verdict = quality.assess(voxels, in_view, np.reshape(transform.GetMatrix(), (3, 3)))
+    return _Fit(transform, log_bias, max(white_matter, 1e-3), verdict)
+
+
+def _log_bias(voxels: np.ndarray) -> np.ndarray:
+    """N4's smooth field, estimated from the tissue inside the template's brain."""
+    image = quality.GRID.image(voxels)
+    coarse = N4_GRID.sample(image)
+    inside = brain_mask(N4_GRID, -2)
+    mask = inside & (coarse > 0.5 * np.median(coarse[inside]))
+    if mask.sum() < inside.sum() / 10 or np.ptp(coarse[mask]) < 1e-3:
+        return np.zeros_like(voxels)
+    n4 = sitk.N4BiasFieldCorrectionImageFilter()
+    n4.SetMaximumNumberOfIterations(N4_STEPS)
+    n4.SetConvergenceThreshold(0)  # stopping at a threshold would make the result jump between near-equal inputs
+    n4.Execute(N4_GRID.image(coarse), N4_GRID.image(mask.astype(np.uint8)))
+    return np.nan_to_num(sitk.GetArrayFromImage(n4.GetLogBiasFieldAsImage(image)).T).clip(-3, 3)

@@ -1,0 +1,54 @@
+"""Whether a prepared scan is a whole T1 brain in the right place. An atrophic brain passes."""
+
+import numpy as np
+from pydantic import BaseModel
+
+from cogfuse.preprocess.scans.template import Grid, brain_mask, distance_from_ventricles, tissue
+
+GRID = Grid.round_brain(4)
+OUTLINE_MM = 6  # beyond the brain: fluid and bone, dark in everyone
+VENTRICLE_REACH_MM = 12
+MIN_MATCH = 0.4
+MIN_COVERAGE = 0.95
+SIZES = (0.35, 1.25)
+MAX_STRETCH = 1.55
+
+
+class Quality(BaseModel, frozen=True):
+    match: float  # correlation with the template, away from the ventricles
+    coverage: float  # the share of the brain that lies inside the image
+    size: float  # the brain's volume over the template's
+    stretch: float  # the largest of the three scalings over the smallest
+    contrast: float  # white matter's intensity over grey matter's
+
+    @property
+    def problems(self) -> list[str]:
+        checks = {
+            "does not match the template": self.match >= MIN_MATCH,
+            "part of the brain is outside the image": self.coverage >= MIN_COVERAGE,
+            "the fit is too large or too small for a brain": SIZES[0] <= self.size <= SIZES[1],
+            "the fit is distorted": self.stretch <= MAX_STRETCH,
+            "no T1 contrast": self.contrast > 1,
+        }
+        return [problem for problem, passed in checks.items() if not passed]
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+
+def assess(voxels: np.ndarray, in_view: np.ndarray, matrix: np.ndarray) -> Quality:
+    """`voxels` and `in_view` are on GRID, and `matrix` is the linear part of the fit."""
+    # Large ventricles lower a plain correlation as far as a failed fit does, so their surroundings do not count.
+    judged = (distance_from_ventricles(GRID) > VENTRICLE_REACH_MM) & in_view
+    compared = brain_mask(GRID, OUTLINE_MM) & judged
+    white, grey = (voxels[judged & (tissue(kind, GRID) > 0.7)] for kind in ("white", "grey"))
+    scalings = np.linalg.svd(matrix, compute_uv=False)
+    has_tissue = len(white) and len(grey) and np.median(grey) > 0 and np.ptp(voxels[compared]) > 0
+    return Quality(
+        match=np.corrcoef(voxels[compared], tissue("t1", GRID)[compared])[0, 1] if has_tissue else 0,
+        coverage=in_view[brain_mask(GRID)].mean(),
+        size=np.linalg.det(matrix),
+        stretch=scalings[0] / max(scalings[-1], 1e-6),
+        contrast=np.median(white) / np.median(grey) if has_tissue else 0,
+    )

@@ -1,0 +1,79 @@
+"""Affine registration of a head, with or without its skull, to the template's brain.
+
+The template has no skull, so a careless fit lays the scalp on its brain. Starting small and comparing only
+inside the brain until the scale is settled avoids that.
+"""
+
+import itertools
+
+import numpy as np
+import SimpleITK as sitk
+
+from cogfuse.preprocess.scans.images import Volume
+from cogfuse.preprocess.scans.template import BRAIN_CENTRE, Grid, blurred, brain_mask, tissue
+
+START_SCALE = 0.88  # most brains are smaller than the template's
+CROWN_MM = 120  # the top of the head, which is brain however much neck the scan shows
+AFFINE_MARGIN_MM = 4
+SAMPLING_SEED = 1
+MAX_STEPS = 100
+
+
+class Registration:
+    """One head at each level of detail. Transforms take template positions to the scan's."""
+
+    def __init__(self, head: Volume, finest_mm: int, samples: int) -> None:
+        self.samples = samples
+        self.affine_levels = sorted({4, finest_mm}, reverse=True)
+        corners = np.array(list(itertools.product(*((0, side - 1) for side in head.voxels.shape))))
+        corners = corners @ head.affine[:3, :3].T + head.affine[:3, 3]
+        self.levels: dict[int, Volume] = {}
+        for mm in sorted({finest_mm, 4, 8}):
+            grid = Grid(mm, tuple(int(side) // mm + 1 for side in np.ptp(corners, axis=0)), tuple(corners.mean(axis=0)))
+            head = self.levels[mm] = Volume(grid.sample(blurred(head, mm)), grid.affine)
+
+    def start(self, pitch_degrees: float = 0) -> sitk.Similarity3DTransform:
+        """The crown of the head laid on the template's, nodding by `pitch_degrees`."""
+        head, grid = self.levels[4], Grid.round_brain(4)
+        otsu = sitk.OtsuThreshold(blurred(head, 4), 0, 1)
+        largest = sitk.RelabelComponent(sitk.ConnectedComponent(otsu)) == 1
+        centre = _crown_centre(Volume(brain_mask(grid), grid.affine))
+        shift = _crown_centre(Volume(sitk.GetArrayFromImage(largest).T, head.affine)) - centre
+        return sitk.Similarity3DTransform(START_SCALE, (1, 0, 0), np.radians(pitch_degrees), shift, centre)
+
+    def fit(self, start: sitk.Similarity3DTransform) -> sitk.AffineTransform:
+        """Raises RuntimeError where the scan and the template hardly overlap."""
+        similarity = sitk.Similarity3DTransform(start)
+        for mm in (8, 4):
+            self._descend(similarity, mm, margin_mm=0)
+        affine = as_affine(similarity)
+        for mm in self.affine_levels:
+            self._descend(affine, mm, AFFINE_MARGIN_MM)
+        return affine
+
+    def _descend(self, transform: sitk.Transform, mm: int, margin_mm: float) -> None:
+        grid = Grid.round_brain(mm)
+        mask = brain_mask(grid, margin_mm)
+        method = sitk.ImageRegistrationMethod()
+        method.SetMetricAsMattesMutualInformation(32)
+        method.SetMetricFixedMask(grid.image(mask.astype(np.uint8)))
+        method.SetMetricSamplingStrategy(method.RANDOM)
+        method.SetMetricSamplingPercentage(min(1.0, self.samples / mask.sum()), SAMPLING_SEED)
+        method.MetricUseFixedImageGradientFilterOff()
+        method.MetricUseMovingImageGradientFilterOff()
+        method.SetInterpolator(sitk.sitkLinear)
+        method.SetOptimizerAsRegularStepGradientDescent(mm / 4, mm / 200, MAX_STEPS, 0.6, 1e-8)
+        method.SetOptimizerScalesFromPhysicalShift()  # without it the fit ends far off, with no error
+        method.SetInitialTransform(transform, inPlace=True)
+        method.Execute(grid.image(tissue("t1", grid)), blurred(self.levels[mm], mm))
+
+
+def as_affine(similarity: sitk.Similarity3DTransform) -> sitk.AffineTransform:
+    return sitk.AffineTransform(similarity.GetMatrix(), similarity.GetTranslation(), similarity.GetCenter())
+
+
+def _crown_centre(mask: Volume) -> np.ndarray:
+    points = np.argwhere(mask.voxels) @ mask.affine[:3, :3].T + mask.affine[:3, 3]
+    if not len(points):
+        return BRAIN_CENTRE
+    return points[points[:, 2] >= points[:, 2].max() - CROWN_MM].mean(axis=0)

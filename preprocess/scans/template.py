@@ -1,0 +1,122 @@
+"""The MNI152 template that nilearn bundles, and the grids on which scans are compared with it."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from cogfuse.preprocess.scans.images import Volume
+
+BRAIN_CENTRE = np.array([0.0, -17.0, 5.0])
+FIELD_MM = np.array([176, 208, 176])
+FWHM = 2.355  # standard deviations
+FAR_MM = 200
+BRAIN_INTENSITY = 0.2  # nilearn's own threshold for the template's mask
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cubic voxels along the axes right, forward and up."""
+
+    voxel_mm: float
+    shape: tuple[int, ...]
+    centre: tuple[float, ...] = tuple(BRAIN_CENTRE)
+
+    @classmethod
+    def round_brain(cls, voxel_mm: float) -> "Grid":
+        return cls(voxel_mm, tuple(int(side) for side in np.ceil(FIELD_MM / voxel_mm)))
+
+    @property
+    def affine(self) -> np.ndarray:
+        affine = np.diag([*[float(self.voxel_mm)] * 3, 1.0])
+        affine[:3, 3] = np.subtract(self.centre, (np.array(self.shape) - 1) / 2 * self.voxel_mm)
+        return affine
+
+    def coordinates(self) -> list[np.ndarray]:
+        """Each voxel's position in millimetres, as three arrays that broadcast."""
+        indices = np.indices(self.shape, np.float32, sparse=True)
+        return [index * self.voxel_mm + float(start) for index, start in zip(indices, self.affine[:3, 3], strict=True)]
+
+    def image(self, voxels: np.ndarray) -> sitk.Image:
+        return itk_image(Volume(voxels, self.affine))
+
+    def sample(self, image: sitk.Image, transform: sitk.Transform | None = None) -> np.ndarray:
+        """`image` at this grid's points, or at where `transform` takes them. Beyond the image is 0."""
+        start, spacing = self.affine[:3, 3].tolist(), [float(self.voxel_mm)] * 3
+        sampled = sitk.Resample(image, self.shape, transform or sitk.Transform(), sitk.sitkLinear, start, spacing)
+        return sitk.GetArrayFromImage(sampled).T
+
+
+def itk_image(volume: Volume) -> sitk.Image:
+    """Its physical space runs right, forward and up, as does every image's here."""
+    image = sitk.GetImageFromArray(volume.voxels.T)
+    image.SetSpacing(volume.spacing.tolist())
+    image.SetDirection((volume.affine[:3, :3] / volume.spacing).ravel().tolist())
+    image.SetOrigin(volume.affine[:3, 3].tolist())
+    return image
+
+
+def blurred(volume: Volume, voxel_mm: float) -> sitk.Image:
+    """Smoothed so that sampling it at `voxel_mm` does not alias."""
+    sigmas = np.sqrt(np.maximum(voxel_mm**2 - volume.spacing**2, 0)) / FWHM / volume.spacing
+    return itk_image(Volume(ndimage.gaussian_filter(volume.voxels, sigmas, truncate=3), volume.affine))
+
+
+@cache
+def tissue(kind: str, grid: Grid) -> np.ndarray:
+    """The template's 't1' intensity or its 'grey' or 'white' matter, from 0 to 1."""
+    return grid.sample(blurred(_bundled(kind), grid.voxel_mm))
+
+
+@cache
+def distance_from_brain(grid: Grid) -> np.ndarray:
+    """In millimetres from the surface of the template's brain, negative inside."""
+    return grid.sample(_brain_distances()) + FAR_MM
+
+
+def brain_mask(grid: Grid, margin_mm: float = 0) -> np.ndarray:
+    return distance_from_brain(grid) <= margin_mm
+
+
+@cache
+def distance_from_ventricles(grid: Grid) -> np.ndarray:
+    """In millimetres from the fluid deep inside the template's brain, negative inside."""
+    fine = Grid.round_brain(2)
+    x, y, z = fine.coordinates()
+    central = (abs(x) < 36) & (y > -62) & (y < 36) & (z > -2) & (z < 34) & (distance_from_brain(fine) < -22)
+    pieces, _ = ndimage.label(central & (abs(x) > 2) & (tissue("grey", fine) + tissue("white", fine) < 0.35))
+    largest = np.argsort(np.bincount(pieces.ravel())[1:])[-2:] + 1
+    return grid.sample(_signed_distance(np.isin(pieces, largest), fine)) + FAR_MM
+
+
+@cache
+def _brain_distances() -> sitk.Image:
+    wide = Grid(2, (108, 124, 116))  # leaves room for a scalp
+    return _signed_distance(ndimage.binary_fill_holes(tissue("t1", wide) > BRAIN_INTENSITY), wide)
+
+
+def _signed_distance(mask: np.ndarray, grid: Grid) -> sitk.Image:
+    """Less FAR_MM, so that the zeros sampled beyond the image mean far away."""
+    distances = sitk.SignedMaurerDistanceMap(grid.image(mask.astype(np.uint8)), False, False, True)
+    return distances - (grid.voxel_mm / 2 + FAR_MM)
+
+
+@cache
+def _bundled(kind: str) -> Volume:
+    from nilearn import datasets  # slow to import, and not needed for scans that are in the cache
+
+    load = {
+        "t1": datasets.load_mni152_template,
+        "grey": datasets.load_mni152_gm_template,
+        "white": datasets.load_mni152_wm_template,
+    }
+    image = load[kind](resolution=1)
+    grid = Grid.round_brain(2)  # nothing needs the template any finer
+    return Volume(grid.sample(blurred(Volume(image.get_fdata(dtype=np.float32), image.affine), 2)), grid.affine)
+
+
+def load_template() -> None:
+    """Load it once before threads start, each of which would otherwise load its own."""
+    distance_from_ventricles(Grid.round_brain(4))

@@ -1,0 +1,58 @@
+"""The page that says how an encoder's pretraining went. It names no participant."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from cogfuse.core.manifest import Manifest
+from cogfuse.imaging.records import PretrainingRecord
+from cogfuse.preprocess.scans.template import Grid
+from cogfuse.report.page import Page
+from cogfuse.report.quality import draw_planes
+
+TOKENS_MATTER = 1.05  # the error with another person's tokens over the error with one's own
+EXAMPLE_ROWS = ("Scan", "Own tokens", "Another's tokens")
+
+
+def write_encoder_page(record: PretrainingRecord, manifest: Manifest, path: Path) -> None:
+    metrics, settings = record.metrics, manifest.settings
+    provenance = {"seed": settings["seed"], "scans": manifest.trained_on["digest"][:12], "model": manifest.digest[:12]}
+    page = Page("Pretraining of the image encoder", provenance)
+    if manifest.simulated:
+        page.notice("This encoder was trained on simulated data. Its figures say nothing about real scans.")
+    voxel_mm = settings["preparation"]["voxel_mm"] * settings["pooling"]
+    page.text(
+        f"A ViT-V-Net of {metrics['parameters']:,} parameters learned to rebuild brains at {voxel_mm:g} mm for "
+        f"{len(record.history)} epochs. Of {metrics['scans']} scans of {metrics['people']} people, "
+        f"{metrics['held_out_scans']} scans of {metrics['held_out_people']} people were held out. "
+        f"Another {metrics['scans_failing_qc']} failed quality control. "
+        f"The embedding has {settings['embedding_width']} numbers."
+    )
+    page.heading("Held-out scans")
+    scores = {
+        "Rebuilt from": ["The scan's own tokens", "Another person's tokens"],
+        "SSIM": [metrics["ssim"], metrics["ssim_swapped_tokens"]],
+        "Mean squared error": [metrics["mse_own_tokens"], metrics["mse_swapped_tokens"]],
+    }
+    page.table(pd.DataFrame(scores), "Over the whole volume, with intensities from 0 to 1.")
+    if metrics["mse_swapped_tokens"] < TOKENS_MATTER * metrics["mse_own_tokens"]:
+        page.notice(
+            "The decoder does about as well with another person's tokens, so the SSIM says nothing about the "
+            "embedding. Train for longer, or without skips."
+        )
+    grid = Grid(voxel_mm, record.example[0].shape)
+    with page.figure("One held-out brain and its reconstructions.", width=6, height=6) as figure:
+        for axes, brain, label in zip(figure.subplots(3, 3), record.example, EXAMPLE_ROWS, strict=True):
+            draw_planes(axes, brain, grid)
+            axes[0].set_ylabel(label)
+    page.heading("Training")
+    history = pd.DataFrame(record.history)
+    with page.figure("Training scans are augmented, and held-out scans are not.", width=6) as figure:
+        axis = figure.subplots()
+        axis.plot(history.index + 1, history["mse"], ".-", label="Training")
+        axis.plot(history.index + 1, history["validation_mse"], ".--", label="Held out")
+        axis.set(xlabel="Epoch", ylabel="Mean squared error")
+        axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axis.legend()
+    page.write(path)

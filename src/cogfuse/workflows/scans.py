@@ -1,0 +1,157 @@
+"""Preparing scans, pretraining the image encoder and embedding. Each checks its input before it imports torch."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import nibabel as nib
+import pandas as pd
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohort_files import CohortSource
+from cogfuse.core.manifest import read_manifest
+from cogfuse.core.outputs import check_file_is_free, check_folder_is_free, result_folder, write_json, write_table
+from cogfuse.core.progress import is_main_process, log, track
+from cogfuse.core.settings import Config, Overrides, load_settings, resolve_settings, validated
+from cogfuse.imaging.records import read_encoder_manifest
+from cogfuse.preprocess.scans.cache import prepare_scans
+from cogfuse.preprocess.scans.finding import PREPARED_TABLE, check_enough_people, find_scans
+from cogfuse.preprocess.scans.headers import readable_scans
+from cogfuse.preprocess.scans.images import PREPARED_MARK
+from cogfuse.preprocess.scans.preparation import PreparationSettings
+
+if TYPE_CHECKING:
+    from cogfuse.imaging.encoder import Encoder, EncoderSettings
+
+SCAN_COLUMNS = ["subject", "month", "scan"]
+
+
+def prepare(
+    scans: CohortSource,
+    out: str | Path,
+    *,
+    config: Config = None,
+    overrides: Overrides = (),
+    skip_bad: bool = False,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Write each brain in template space, `scans.csv` and the quality-control page. Returns that table."""
+    settings = load_settings(PreparationSettings, "preparation", config, overrides)
+    check_folder_is_free(Path(out), overwrite)
+    table = readable_scans(find_scans(scans).scans, skip_bad)[SCAN_COLUMNS]
+    from cogfuse.report.quality import write_quality_page
+
+    with result_folder(Path(out), overwrite) as workspace:
+        prepared = prepare_scans(table["scan"], settings)
+        verdicts = [
+            {"qc_pass": q.passed, **q.model_dump(), "problems": "; ".join(q.problems)}
+            for q in (scan.quality for scan in prepared)
+        ]
+        table = table.assign(prepared=_volume_names(table["subject"])).join(pd.DataFrame(verdicts))
+        (workspace.folder / "volumes").mkdir()
+        for row, scan in enumerate(track(prepared, "Writing volumes", len(prepared))):
+            image = nib.Nifti1Image(scan.voxels(), settings.grid.affine)
+            image.set_sform(settings.grid.affine, code="mni")
+            image.header.set_xyzt_units("mm")
+            image.header["descrip"] = PREPARED_MARK
+            nib.save(image, workspace.folder / table["prepared"][row])
+        write_table(table, workspace.folder / PREPARED_TABLE)
+        write_quality_page(table, prepared, settings, workspace.folder / "report.html")
+    log.info("%d of %d scans pass. Look at them in %s.", table["qc_pass"].sum(), len(table), Path(out) / "report.html")
+    return table
+
+
+def check_pretraining(
+    scans: CohortSource | None,
+    out: str | Path,
+    *,
+    config: Config = None,
+    overrides: Overrides = (),
+    skip_bad: bool = False,
+    overwrite: bool = False,
+) -> "tuple[Cohort | None, EncoderSettings]":
+    """Raise the input error that `pretrain_vit` would. Returns the cohort of readable scans, and the settings."""
+    values = resolve_settings("encoder", "demo" if scans is None and config is None else config, overrides)
+    if is_main_process():
+        check_folder_is_free(Path(out), overwrite)
+    cohort = None
+    if scans is not None:
+        cohort = find_scans(scans)
+        readable = readable_scans(cohort.scans, skip_bad)
+        check_enough_people(cohort, readable)
+        paths = cohort.visits["scan"]
+        cohort = replace(cohort, visits=cohort.visits.assign(scan=paths.where(paths.isin(readable["scan"]))))
+    from cogfuse.imaging.settings import EncoderSettings
+
+    return cohort, validated(EncoderSettings, values, "Settings")
+
+
+def pretrain_vit(
+    scans: CohortSource | None,
+    out: str | Path,
+    *,
+    config: Config = None,
+    overrides: Overrides = (),
+    skip_bad: bool = False,
+    overwrite: bool = False,
+) -> "Encoder":
+    """Pretrain the image encoder and save it with its metrics and report. With no scans it uses simulated heads."""
+    cohort, settings = check_pretraining(
+        scans, out, config=config, overrides=overrides, skip_bad=skip_bad, overwrite=overwrite
+    )
+    from cogfuse.imaging.pretraining import pretrain
+    from cogfuse.report.encoder import write_encoder_page
+
+    if cohort is None:
+        from cogfuse.workflows.simulation import demo_cohort
+
+        log.warning("No scans were given, so this pretrains on the demo cohort's simulated heads.")
+        cohort = demo_cohort()
+    with result_folder(Path(out), overwrite) as workspace:
+        encoder = pretrain(cohort, settings, workspace.checkpoints)
+        assert encoder.record is not None
+        encoder.write(workspace.folder)
+        # Written once the model is sealed: they are not part of it, and the page shows a participant's brain.
+        write_json(encoder.record.metrics, workspace.folder / "metrics.json")
+        write_encoder_page(encoder.record, read_manifest(workspace.folder), workspace.folder / "report.html")
+    log.info(
+        "Held-out SSIM is %(ssim).3f. The error is %(mse_own_tokens).5f with a scan's own tokens "
+        "and %(mse_swapped_tokens).5f with another person's.",
+        encoder.record.metrics,
+    )
+    log.info("Wrote the encoder and its report.html to %s.", out)
+    return encoder
+
+
+def embed(
+    encoder: "Encoder | str | Path",
+    scans: CohortSource,
+    out: str | Path | None = None,
+    *,
+    skip_bad: bool = False,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """One row a scan: `subject, month, scan, qc_pass, e0, e1`..."""
+    if out is not None:
+        check_file_is_free(Path(out), overwrite)
+    if isinstance(encoder, str | Path):
+        read_encoder_manifest(Path(encoder))
+    readable = readable_scans(find_scans(scans).scans, skip_bad)[SCAN_COLUMNS]
+    from cogfuse.imaging.encoder import Encoder
+
+    encoder = encoder if isinstance(encoder, Encoder) else Encoder.read(encoder)
+    if encoder.simulated:
+        log.warning("This encoder was trained on simulated data, so its embeddings are not fit for research.")
+    table = encoder.embed(readable)
+    if out is not None:
+        write_table(table, Path(out))
+        log.info("Wrote %d embeddings of %d numbers to %s.", len(table), encoder.width, out)
+    return table
+
+
+def _volume_names(subjects: pd.Series) -> list[str]:
+    """BIDS-like names that are safe and distinct on any file system, whatever the ids hold."""
+    labels = subjects.map(lambda subject: re.sub(r"[^A-Za-z0-9]", "", subject.removeprefix("sub-"))[:60] or "x")
+    runs = labels.groupby(labels.str.lower()).cumcount() + 1
+    return [f"volumes/sub-{label}_run-{run}_space-MNI152_T1w.nii.gz" for label, run in zip(labels, runs, strict=True)]

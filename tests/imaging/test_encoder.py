@@ -1,0 +1,194 @@
+import json
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import typer
+from typer.testing import CliRunner
+
+import cogfuse
+from cogfuse.cli.scans import COMMANDS
+from cogfuse.core.errors import InputError
+from cogfuse.core.settings import load_settings
+from cogfuse.imaging import pretraining
+from cogfuse.imaging.encoder import Encoder, EncoderSettings
+from cogfuse.imaging.projection import Projection
+from cogfuse.imaging.vit_v_net import ViTVNet
+from cogfuse.preprocess.scans.cache import prepare_scans
+from cogfuse.preprocess.scans.headers import scan_digest
+from cogfuse.training import loop
+from tests.imaging.images import reoriented, rows, save
+
+
+def settings(config="tiny", *overrides):
+    return load_settings(EncoderSettings, "encoder", config, overrides)
+
+
+@pytest.fixture(scope="module")
+def encoder(encoder_folder):
+    return Encoder.read(encoder_folder)
+
+
+def numbers(encoder, *paths):
+    return encoder.embed(rows(*paths))[encoder.columns].to_numpy()
+
+
+def test_the_paper_recipe_has_the_published_size():
+    paper = settings("paper")
+    with torch.device("meta"):
+        network, brain = ViTVNet(paper.network, paper.input_shape), torch.zeros(1, 1, *paper.input_shape)
+        assert network.tokenizer(brain)[0].shape == (1, 210, 252)
+        assert network(brain).shape == brain.shape
+    assert round(sum(parameter.numel() for parameter in network.parameters()) / 1e6, 1) == 31.6
+
+
+@pytest.mark.parametrize("config", [None, "demo", "tiny"])
+@pytest.mark.parametrize("skips", [False, True])
+def test_every_weight_is_trained_and_only_skips_bypass_the_tokens(config, skips):
+    chosen = settings(config, f"network.skips={skips}")
+    network, brain = ViTVNet(chosen.network, chosen.input_shape), torch.rand(1, 1, *chosen.input_shape)
+    tokens, maps = network.tokenizer(brain)
+    rebuilt = network.decode(tokens, maps)
+    rebuilt.square().mean().backward()
+    assert all(parameter.grad.any() for parameter in network.parameters())
+    assert torch.equal(network.decode(tokens, [-found for found in maps]), rebuilt) != skips
+
+
+def test_the_projection_keeps_where_a_change_lies():
+    generator = torch.Generator().manual_seed(0)
+    amounts = torch.randn(60, 2, generator=generator)
+    tokens = 5 + 0.01 * torch.randn(60, 12, 6, generator=generator)
+    tokens[:, 3, 0] += amounts[:, 0]
+    tokens[:, 9, 0] += amounts[:, 1]  # the mean of the tokens could not tell this from the first
+    projection = Projection(12, 6, width=2)
+    projection.fit(lambda: iter(tokens[:40]))
+    weights = torch.linalg.lstsq(projection(tokens[:40]), amounts[:40] - amounts[:40].mean(0)).solution
+    assert (projection(tokens[40:]) @ weights + amounts[:40].mean(0) - amounts[40:]).abs().max() < 0.1
+    assert projection(tokens[:40]).var(0, correction=0).mean() == pytest.approx(1, rel=1e-3)
+
+
+def test_one_asymmetric_head_in_any_orientation_and_scale_is_one_embedding(encoder, head, head_files, tmp_path):
+    voxels = head.get_fdata(dtype=np.float32)
+    voxels[14:24, 32:44, 32:44] *= 0.2  # a lesion on the left
+    ras = nib.Nifti1Image(voxels, head.affine)
+    las, lia = reoriented(ras, "LAS"), reoriented(ras, "LIA")
+    paths = [
+        save(tmp_path / "ras.nii", voxels, head.affine),
+        save(tmp_path / "las.nii.gz", np.asarray(las.dataobj), las.affine),
+        save(tmp_path / "lia.mgz", np.asarray(lia.dataobj), lia.affine, nib.MGHImage),
+        save(tmp_path / "scaled.nii", voxels * 37.3, head.affine),
+    ]
+    volumes = [scan.voxels() for scan in prepare_scans(map(str, paths), encoder.settings.preparation)]
+    assert volumes[0][:10].sum() < 0.98 * volumes[0][10:].sum()
+    embedded = numbers(encoder, *paths, *head_files[2:])
+    for other in (1, 2):
+        np.testing.assert_array_equal(volumes[other], volumes[0])
+        np.testing.assert_array_equal(embedded[other], embedded[0])
+    distances = np.linalg.norm(embedded - embedded[0], axis=1)
+    assert distances[3] < distances[4:].min() / 10
+
+
+def test_an_embedding_does_not_depend_on_the_other_scans(encoder, head_files):
+    np.testing.assert_array_equal(numbers(encoder, *head_files)[3], numbers(encoder, head_files[3], head_files[0])[0])
+    assert encoder.embed(rows()).columns.tolist() == ["subject", "month", "scan", "qc_pass", *encoder.columns]
+
+
+def test_a_killed_run_goes_on_and_equals_the_saved_encoder(heads, head_files, encoder, tmp_path, monkeypatch):
+    epochs, train_epoch = [], loop._Run.train_epoch
+
+    def killed_once(run, epoch):
+        epochs.append(epoch)
+        if epochs == [0, 1]:
+            raise KeyboardInterrupt
+        return train_epoch(run, epoch)
+
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(loop._Run, "train_epoch", killed_once)
+    with pytest.raises(KeyboardInterrupt):
+        cogfuse.pretrain_vit(heads, tmp_path / "E", config="tiny")
+    assert not (tmp_path / "E").exists()
+    resumed = cogfuse.pretrain_vit(heads, tmp_path / "E", config="tiny")
+    assert epochs == [0, 1, 1]
+    np.testing.assert_array_equal(numbers(resumed, *head_files), numbers(encoder, *head_files))
+
+
+def test_pretraining_splits_by_person_and_leaves_out_failed_scans(head_files, tmp_path, monkeypatch, caplog):
+    tasks = []
+    monkeypatch.setattr(pretraining, "fit", lambda task, *_: tasks.append(task) or [])
+    scans = rows(*head_files, save(tmp_path / "noise.nii")).assign(subject=[*"aabbcc", "d"], month=range(7))
+    trained = pretraining.pretrain(cogfuse.read_cohort(scans), settings(), None)
+    entries = [scan.entry for scan in prepare_scans(head_files, settings().preparation)]
+    held, learned = ({scan.entry for scan in part.scans} for part in (tasks[0].validation, tasks[0].training))
+    assert held in [set(entries[start : start + 2]) for start in (0, 2, 4)]
+    assert learned == set(entries) - held
+    assert trained.record.metrics["scans_failing_qc"] == 1
+    assert "leaves out" in caplog.text
+    with pytest.raises(InputError, match="pass quality control of at least 3 people"):
+        pretraining.pretrain(cogfuse.read_cohort(scans[2:]), settings(), None)
+
+
+def test_training_makes_the_decoder_rely_on_the_tokens(heads):
+    chosen = settings("tiny", "training.epochs=25", "training.learning_rate=0.01", "augmentation.share=0")
+    record = pretraining.pretrain(cogfuse.read_cohort(heads), chosen, None).record
+    assert record.history[-1]["mse"] < 0.8 * record.history[0]["mse"]
+    assert record.metrics["mse_own_tokens"] < record.metrics["mse_swapped_tokens"]
+
+
+def test_the_saved_encoder_knows_its_people_and_its_pages_do_not(encoder, encoder_folder, heads, head_files):
+    assert encoder.simulated  # the table does not say so, but the heads do
+    assert len(encoder.roster.seen_in(cogfuse.read_cohort(heads))) == 5
+    assert set(encoder.roster.scans) == set(map(scan_digest, head_files))
+    metrics = json.loads((encoder_folder / "metrics.json").read_text())
+    assert 0 < metrics["ssim"] <= 1
+    assert metrics["mse_own_tokens"] != metrics["mse_swapped_tokens"]
+    for name in ("metrics.json", "report.html", "manifest.json"):
+        assert "pat00" not in (encoder_folder / name).read_text().lower()
+
+
+def test_a_damaged_or_outdated_encoder_is_refused(encoder, tmp_path):
+    encoder.write(tmp_path / "inner/encoder")
+    folder = shutil.copytree(tmp_path / "inner/encoder", tmp_path / "old")
+    (folder / "manifest.json").write_text((folder / "manifest.json").read_text().replace('_method": ', '_method": 9'))
+    with pytest.raises(InputError, match="another version"):
+        Encoder.read(folder)
+    (tmp_path / "inner/encoder/weights.safetensors").write_bytes(b"")
+    with pytest.raises(InputError, match="damaged"):
+        Encoder.read(tmp_path / "inner/encoder")
+
+
+def test_embed_writes_a_row_for_a_scan_that_fails_but_stops_at_an_unreadable_one(encoder_folder, head_files, tmp_path):
+    scans, out = rows(head_files[0], save(tmp_path / "noise.nii"), tmp_path / "absent.nii"), tmp_path / "e.csv"
+    with pytest.raises(InputError, match=r"absent\.nii"):
+        cogfuse.embed(encoder_folder, scans, out)
+    assert not out.exists()
+    table = cogfuse.embed(encoder_folder, scans, out, skip_bad=True)
+    assert table.columns.tolist() == ["subject", "month", "scan", "qc_pass", *(f"e{i}" for i in range(8))]
+    assert table["qc_pass"].tolist() == [True, False]
+    assert np.isfinite(table.filter(regex=r"^e\d")).all(axis=None)
+    pd.testing.assert_frame_equal(pd.read_csv(out), table, check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "problem"),
+    [
+        ([], None),
+        (["--set", "network.head=2"], "no setting"),
+        (["--set", "network.heads=5"], "multiple of heads"),
+        (["--set", "embedding_width=513"], "embedding_width"),
+        (["--set", "pooling=3"], "side of a token"),
+        (["--set", "network.patch=4"], "decoder needs"),
+    ],
+)
+def test_check_refuses_what_pretraining_would_and_writes_nothing(heads, tmp_path, caplog, changes, problem):
+    app = typer.Typer()
+    app.command()(COMMANDS["pretrain-vit"])
+    result = CliRunner().invoke(app, [str(heads / "T1"), "--out", str(tmp_path / "E"), "--check", *changes])
+    if problem:
+        assert isinstance(result.exception, InputError)
+        assert problem in str(result.exception)
+    else:
+        assert (result.exit_code, result.output, caplog.text) == (0, "", "")
+    assert not list(tmp_path.iterdir())

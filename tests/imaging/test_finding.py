@@ -1,0 +1,102 @@
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+
+from cogfuse.core.cohort_files import cohort_from_table
+from cogfuse.core.errors import InputError
+from cogfuse.preprocess.scans.finding import find_scans, likely_people, roster_of
+from cogfuse.preprocess.scans.headers import scan_digest
+from tests.imaging.images import save, save_dicom
+
+
+def found_in(folder, names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+    return find_scans(folder)
+
+
+LAYOUTS = {
+    "flat": (["IXI012-HH-1211_T1.nii.gz", "IXI013-Guys-0712_T1.nii.gz", "._IXI012.nii"], ["IXI012", "IXI013"]),
+    "other images": (["p1_T1.nii", "p1_T2.nii", "p1_T1_mask.nii", "p1_FLAIR.nii", "notes.txt"], ["p1"]),
+    "modality first": (["T1w_patient_07.nii", "T1w_patient_08.nii"], ["patient_07", "patient_08"]),
+    "date first": (["2020-01-31_k7.nii", "2020-01-31_k8.nii"], ["k7", "k8"]),
+    "a folder each": (["site1/007/T1.nii", "site1/008/anat/T1.nii"], ["007", "008"]),
+    "by group": (["AD/p1.nii", "CN/p2.nii"], ["p1", "p2"]),
+    "shared prefix": (["study9_a.nii", "study9_b.nii"], ["study9_a", "study9_b"]),
+    "words": (["Zoë.nii", "anna_T1.mgz"], ["Zoë", "anna"]),
+    "visits": (["p1_visit1.nii", "p1_visit2.nii"], ["p1", "p1"]),
+    "pairs": (["p1.hdr", "p1.img", "p2.hdr.gz", "p2.img.gz"], ["p1", "p2"]),
+    "adni": (["ADNI/002_S_0295/MPR/2006-04-18_08_20_30.0/I45108/ADNI_002_S_0295_MR_I45108.nii"], ["002_S_0295"]),
+    "freesurfer": (["bert/mri/orig.mgz", "bert/mri/aseg.mgz", "bert/mri/T1.mgz", "fsaverage/mri/orig.mgz"], ["bert"]),
+}
+
+
+@pytest.mark.parametrize(("names", "subjects"), LAYOUTS.values(), ids=LAYOUTS)
+def test_ids_are_read_from_paths(tmp_path, names, subjects):
+    assert found_in(tmp_path, names).scans["subject"].tolist() == subjects
+
+
+def test_bids_gives_t1_scans_and_only_stated_months(tmp_path):
+    names = [
+        "sub-01/ses-M000/anat/sub-01_ses-M000_T1w.nii.gz",
+        "sub-01/ses-M012/anat/sub-01_ses-M012_T1w.nii.gz",
+        "sub-01/ses-M012/anat/sub-01_ses-M012_T2w.nii.gz",
+        "sub-01/ses-M012/fmap/sub-01_ses-M012_magnitude1.nii.gz",
+        "sub-02/ses-pre/anat/sub-02_ses-pre_T1w.nii.gz",
+        "sub-02/ses-post/anat/sub-02_ses-post_T1w.nii.gz",
+        "sub-03/anat/sub-03_T1w.nii.gz",
+        "sub-04/ses-d0365/anat/sub-04_ses-d0365_T1w.nii.gz",
+        "derivatives/prep/sub-03/anat/sub-03_desc-preproc_T1w.nii.gz",
+    ]
+    scans = found_in(tmp_path, names).scans
+    assert scans["subject"].tolist() == ["sub-01", "sub-01", "sub-02", "sub-02", "sub-03", "sub-04"]
+    np.testing.assert_array_equal(scans["month"], [0, 12, np.nan, np.nan, 0, 11.99])
+
+
+def test_one_image_subject_or_series_is_one_scan(tmp_path):
+    volume = save(tmp_path / "bert/mri/orig.mgz", kind=nib.MGHImage)
+    series = save_dicom(tmp_path / "p7/MPRAGE", np.ones((4, 4, 3)))
+    for path, subject in [(volume, "bert"), (tmp_path / "bert", "bert"), (series, "p7")]:
+        assert find_scans(path).scans[["subject", "month", "scan"]].to_numpy().tolist() == [[subject, 0, str(path)]]
+    assert find_scans(tmp_path).people == ["bert", "p7"]
+
+
+def test_a_link_back_up_finds_nothing_twice(tmp_path):
+    (tmp_path / "loop").symlink_to(tmp_path)
+    assert found_in(tmp_path, ["p1.nii"]).people == ["p1"]
+
+
+def test_a_source_without_scans_is_refused(tmp_path):
+    with pytest.raises(InputError, match="does not exist"):
+        find_scans(tmp_path / "absent")
+    with pytest.raises(InputError, match="holds no T1 scans"):
+        find_scans(tmp_path)
+    (tmp_path / "visits.csv").write_text("subject,month,mmse\na,0,29\n")
+    with pytest.raises(InputError, match="names no scans"):
+        find_scans(tmp_path)
+
+
+def test_people_named_by_files_are_known_under_a_tables_ids(tmp_path):
+    names = [
+        "IXI012-HH-1211_T1.nii",
+        "IXI012-HH-1999_T1.nii",
+        "patient_007.nii",
+        "sub-ADNI002S0295_T1w.nii",
+        "b2_p44.nii",
+    ]
+    cohort = found_in(tmp_path, names)
+    roster = roster_of(cohort, cohort.scans)
+    table = pd.DataFrame({"subject": ["IXI012", "7", "295", "p44", "IXI013", "1211"], "month": 0})
+    assert roster.seen_in(cohort_from_table(table, "adni", study="adni")) == ["295", "7", "IXI012", "p44"]
+    assert set(roster.scans) == {scan_digest(tmp_path / name) for name in names}
+
+
+def test_similar_names_and_copies_stay_on_one_side_of_a_split(tmp_path):
+    found_in(tmp_path, ["p1_early.nii", "p1_late.nii", "p2.nii", "p3.nii"])
+    shutil.copy(tmp_path / "p2.nii", tmp_path / "p4.nii")
+    cohort = find_scans(tmp_path)
+    assert likely_people(cohort, cohort.scans).tolist() == ["p1", "p1", "p2", "p3", "p2"]

@@ -1,0 +1,140 @@
+import shutil
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+import cogfuse
+from cogfuse.core.errors import InputError
+from cogfuse.core.settings import load_settings
+from cogfuse.preprocess.scans import cache
+from cogfuse.preprocess.scans.cache import prepare_scans
+from cogfuse.preprocess.scans.finding import find_scans
+from cogfuse.preprocess.scans.headers import readable_scans
+from cogfuse.preprocess.scans.images import Volume, read_scan
+from cogfuse.preprocess.scans.preparation import PreparationSettings, one_thread_each, prepare_head
+from cogfuse.preprocess.scans.template import Grid, brain_mask, tissue
+from cogfuse.preprocess.simulation.heads import Anatomy, write_head
+from tests.imaging.images import rows, save
+
+
+def prepared(voxels, affine, settings):
+    with one_thread_each():
+        return prepare_head(Volume(voxels.astype(np.float32), affine), settings)
+
+
+def test_healthy_and_severe_heads_pass_and_keep_only_the_brain(head_files, tiny):
+    for scan in prepare_scans(head_files, tiny):
+        assert scan.quality.passed
+        assert scan.quality.match > 0.8
+        assert not scan.voxels()[~brain_mask(tiny.grid, tiny.margin_mm)].any()
+        assert 0.6 < np.median(scan.voxels()[tissue("white", tiny.grid) > 0.8]) < 0.8
+
+
+def test_a_known_pose_size_and_bias_are_undone():
+    settings = load_settings(PreparationSettings, "preparation", "demo")
+    grid = Grid.round_brain(2)
+    brain, (x, _, _) = tissue("t1", grid), grid.coordinates()
+    pose = nib.affines.from_matvec(nib.eulerangles.euler2mat(0.1, -0.1, 0.3) * [0.85, 0.95, 0.9], [40, -70, 15])
+    moved, quality = prepared(900 * brain * np.exp(x / 250), pose @ grid.affine, settings)
+    still, _ = prepared(brain, grid.affine, settings)
+    inside = brain_mask(settings.grid)
+    assert quality.size == pytest.approx(0.85 * 0.95 * 0.9, rel=0.03)
+    assert np.abs(moved - still)[inside].mean() < 0.02
+    assert moved[:20][inside[:20]].mean() == pytest.approx(moved[20:][inside[20:]].mean(), rel=0.03)
+
+
+SPOILED = {
+    "blank": lambda voxels: voxels * 0,
+    "noise": lambda voxels: np.random.default_rng(0).random(voxels.shape),
+    "upside down": lambda voxels: voxels[:, ::-1, ::-1],
+    "back to front": lambda voxels: voxels[::-1, ::-1],
+    "top missing": lambda voxels: voxels[:, :, :42],
+    "reversed contrast": lambda voxels: np.where(voxels > 22, 200 - voxels, voxels),
+    "ball": lambda voxels: np.linalg.norm(np.indices(voxels.shape) - 31, axis=0) < 25,
+}
+
+
+@pytest.mark.parametrize("spoil", SPOILED.values(), ids=SPOILED)
+def test_what_is_no_whole_upright_t1_brain_fails_but_stays_finite(head, tiny, spoil):
+    voxels, quality = prepared(spoil(head.get_fdata()), head.affine, tiny)
+    assert not quality.passed
+    assert np.isfinite(voxels).all()
+
+
+def test_the_cache_is_keyed_by_content_and_settings(head_files, tiny, tmp_path, monkeypatch):
+    first, second = prepare_scans(head_files[:2], tiny)
+    calls = []
+    monkeypatch.setattr(cache, "prepare_head", lambda *given: calls.append(given) or (first.voxels(), first.quality))
+    copy = str(shutil.copy(head_files[0], tmp_path / "renamed.nii.gz"))
+    assert prepare_scans([copy], tiny) == [first]
+    shutil.copy(head_files[1], copy)
+    assert prepare_scans([copy], tiny) == [second]
+    assert not calls
+    monkeypatch.setenv("COGFUSE_CACHE", str(tmp_path / "own"))
+    entries = {prepare_scans([copy], s)[0].entry for s in (tiny, tiny, tiny.model_copy(update={"margin_mm": 6}))}
+    monkeypatch.setattr(cache, "METHOD_VERSION", 0)
+    entries.add(prepare_scans([copy], tiny)[0].entry)
+    assert len(calls) == len(entries) == 3
+
+
+def test_a_damaged_entry_is_made_again_as_it_was_made_beside_others(head_files, tiny):
+    scan = prepare_scans(head_files, tiny)[2]
+    voxels = scan.voxels()
+    scan.entry.write_bytes(scan.entry.read_bytes()[:-10])
+    np.testing.assert_array_equal(prepare_scans(head_files[2:3], tiny)[0].voxels(), voxels)
+
+
+def test_an_unwritable_cache_is_named(head_files, tiny, monkeypatch):
+    monkeypatch.setenv("COGFUSE_CACHE", head_files[0])
+    with pytest.raises(InputError, match="Set COGFUSE_CACHE"):
+        prepare_scans(head_files[:1], tiny)
+
+
+def test_prepare_writes_volumes_and_a_page_with_the_worst_first(head_files, tmp_path):
+    scans = rows(*head_files[:2], save(tmp_path / "noise.nii")).assign(subject=["../x", "=X", "z<script>"])
+    table = cogfuse.prepare(scans, tmp_path / "out", config="tiny")
+    assert table["qc_pass"].tolist() == [True, True, False]
+    assert len({path.name.lower() for path in (tmp_path / "out/volumes").iterdir()}) == 3
+    volume = tmp_path / "out" / table["prepared"][0]
+    assert nib.aff2axcodes(nib.load(volume).affine) == ("R", "A", "S")
+    page = (tmp_path / "out/report.html").read_text()
+    assert "<script>" not in page
+    assert page.index("z&lt;script&gt;") < page.index("../x")
+    assert find_scans(tmp_path / "out").scans[["subject", "scan"]].equals(table[["subject", "scan"]])
+    with pytest.raises(InputError, match="Give the original"):
+        readable_scans(rows(volume), skip_bad=False)
+
+
+def test_settings_that_would_cut_the_brain_are_refused(heads, tmp_path):
+    with pytest.raises(InputError, match="the brain is cut"):
+        cogfuse.prepare(heads, tmp_path / "out", overrides=["voxel_mm=1"])
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("change", ["hippocampal_atrophy", "ventricle_growth", "cortical_atrophy", "hidden_burden"])
+def test_a_simulated_head_is_seeded_and_shows_each_change(tmp_path, change):
+    healthy = dict.fromkeys(Anatomy.__dataclass_fields__, 0)
+    for name, level in [("a", 0), ("b", 0), ("c", 0.5), ("d", 1)]:
+        write_head(tmp_path / f"{name}.nii.gz", Anatomy(**healthy | {change: level}), seed=3)
+    assert (tmp_path / "a.nii.gz").read_bytes() == (tmp_path / "b.nii.gz").read_bytes()
+    a, c, d = (read_scan(tmp_path / f"{name}.nii.gz").voxels for name in "acd")
+    assert 50 < (a - c > 10).sum() < (a - d > 10).sum()
+
+
+def test_real_awkward_files(data, tiny):
+    scans = readable_scans(find_scans(data / "scans/awkward").scans, skip_bad=True)
+    results = dict(zip(scans["scan"].str.split("/").str[-1], prepare_scans(scans["scan"], tiny), strict=True))
+    assert {name: scan.quality.passed for name, scan in results.items()} == {
+        "Ph_401_T1W_FFE_Sno_CS2.nii.gz": False,
+        "anatomical.nii": False,
+        "avg152T1.hdr.gz": True,
+        "mniLR.nii.gz": True,
+        "mniRL.nii.gz": True,
+    }
+    np.testing.assert_array_equal(results["mniLR.nii.gz"].voxels(), results["mniRL.nii.gz"].voxels())
+
+
+def test_a_real_dicom_series_and_freesurfer_subject_pass(data, tiny):
+    paths = [find_scans(data / name).scans["scan"].item() for name in ("scans/dicom", "freesurfer/fs60_aomic/sub-0002")]
+    assert all(scan.quality.passed for scan in prepare_scans(paths, tiny))
