@@ -10,7 +10,6 @@ from cogfuse.preprocess.freesurfer.regions import REGIONS, region_key, volumes_o
 
 ASEG = "stats/aseg.stats"
 FASTSURFER_ASEGS = ("stats/aseg+DKT.stats", "stats/aseg+DKT.VINN.stats")
-IMAGES = ("mri/orig.mgz", "mri/T1.mgz", "mri/nu.mgz", "mri/norm.mgz", "mri/brainmask.mgz")
 # FastSurfer has only the second atlas.
 APARC, FASTSURFER_APARC = "stats/{}.aparc.stats", "stats/{}.aparc.DKTatlas.mapped.stats"
 LONGITUDINAL = ".long."
@@ -29,7 +28,11 @@ def is_subject(folder: Path) -> bool:
 
 
 def has_image(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in IMAGES)
+    if not any(folder.glob("mri/*.mgz")):
+        return False
+    from cogfuse.preprocess.scans.images import FREESURFER_VOLUMES  # loads nibabel, which tables do not need
+
+    return any((folder / name).is_file() for name in FREESURFER_VOLUMES)
 
 
 def read_subject(folder: Path) -> Measured:

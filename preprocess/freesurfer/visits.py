@@ -12,6 +12,7 @@ from cogfuse.core.errors import InputError, some
 from cogfuse.preprocess.freesurfer.sessions import read_sessions, stats_tables, subject_folders
 from cogfuse.preprocess.freesurfer.subjects import is_subject
 from cogfuse.preprocess.importing import DAYS_A_MONTH, Download, Draft, Reader, join_scans, months_between
+from cogfuse.preprocess.importing.timing import visit_dates
 
 DATE = r"(?P<year>(?:19|20)\d\d)-?(?P<month>0[1-9]|1[0-2])-?(?P<day>[0-3]\d)"
 TIME = re.compile(
@@ -69,7 +70,7 @@ def with_freesurfer(draft: Draft, download: Download, sources: Sequence[Path]) -
     scans = placed.join(sessions)
     versions = (*draft.freesurfer, *scans.pop("version").dropna().unique())
     joined = join_scans(visits, scans, download.settings.scan_window_days, download.audit)
-    return replace(draft, visits=joined, freesurfer=versions)
+    return replace(draft, visits=joined, freesurfer=versions, lines_of="")
 
 
 def _linked(visits: pd.DataFrame, names: pd.Index, download: Download) -> pd.DataFrame:
@@ -96,8 +97,15 @@ def _named(visits: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
     placed = pd.DataFrame(owners.values(), index=list(owners), columns=["subject", "rest"])
     people, times = placed["subject"], _times(placed["rest"])
     months = visits.groupby("subject")["month"]
-    if "date" in visits:
-        first = visits.dropna(subset="date").sort_values("month").drop_duplicates("subject").set_index("subject")
+    if (dates := visit_dates(visits)).notna().any():
+        first = (
+            visits[["subject", "month"]]
+            .assign(date=dates)
+            .dropna()
+            .sort_values("month")
+            .drop_duplicates("subject")
+            .set_index("subject")
+        )
         first = first.reindex(people).set_axis(people.index)
         placed["month"] = first["month"] + times["month"].fillna(months_between(first["date"], times["date"]))
     else:

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from cogfuse.core.errors import InputError
+from cogfuse.core.errors import InputError, some
 from cogfuse.core.features import SPELLINGS, STANDARD_FEATURES
 from cogfuse.core.settings import Settings
 from cogfuse.core.sheets import Sheet, column_key
@@ -20,7 +21,11 @@ from cogfuse.preprocess.importing.codes import e4_alleles
 from cogfuse.preprocess.importing.download import Download
 from cogfuse.preprocess.importing.timing import DAYS_A_MONTH
 
-TEXT_COLUMNS = ("subject", "site", "scan")
+TEXT_COLUMNS = ("subject", "site", "scan", "freesurfer")
+DATE_COLUMNS = ("date", "birth_date", "scan_date", "death_date")
+YOUNGEST_YEARS = 18  # settles the century of a two-digit year of birth
+UNKNOWN_CODE = "not a known code"
+NO_ANSWER = ("unknown", "unk", "not known", "not done", "nd", "refused", "not assessed", "not available")
 CENSORS = ("<", ">", "\N{LESS-THAN OR EQUAL TO}", "\N{GREATER-THAN OR EQUAL TO}")
 # For each unit of a cohort, what one of another unit is worth.
 UNITS = {
@@ -38,29 +43,57 @@ def code_key(code: object) -> str:
     return {"yes": "true", "no": "false"}.get(text, text) if math.isnan(number) else cell_text(number)
 
 
+def _listed(value: Any) -> list[str]:
+    return [cell_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class Condition(Settings):
+    """Which cells of a column count. In YAML it is a value, a list of values, or `min` and `max`."""
+
+    among: Texts = ()
+    min: float = -math.inf
+    max: float = math.inf
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | Condition) else {"among": value}
+
+
+def rows_meeting(sheet: Sheet, conditions: Mapping[str, Condition]) -> pd.Series:
+    met = pd.Series(True, sheet.cells.index)
+    for name, condition in conditions.items():
+        sheet.require(name)
+        if condition.among:
+            met &= sheet.ids(column_key(name)).map(code_key).isin(set(map(code_key, condition.among)))
+        else:
+            met &= sheet.numbers(column_key(name)).between(condition.min, condition.max)
+    return met
+
+
 class Column(Settings):
     """In YAML it is a name, a list of names, or these keys."""
 
     model_config = ConfigDict(populate_by_name=True, coerce_numbers_to_str=True)
 
-    sources: tuple[str, ...] = Field((), alias="from")  # in each row, the first that has a value
-    sum: tuple[str, ...] = ()  # where no source has one; a missing part makes it missing
+    sources: Texts = Field((), alias="from")  # in each row, the first that has a value
+    sum: Texts = ()  # where no source has one; a missing part makes it missing
+    product: Texts = ()  # likewise
     unit: str | None = None
     codes: dict[str, float | str | None] = {}
-    missing: tuple[str, ...] = ()
+    missing: Texts = ()
     genotype: bool = False  # count e4 alleles, from one column of genotypes or two of alleles
     scale: float = 1
     offset: float = 0
+    when: dict[str, Condition] = {}  # other rows have no value
 
     @model_validator(mode="before")
     @classmethod
     def _shorthand(cls, value: Any) -> Any:
         return {"from": value} if isinstance(value, str | int | list | tuple) else value
-
-    @field_validator("sources", "sum", "missing", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        return [cell_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
 
     @field_validator("codes", mode="before")
     @classmethod
@@ -70,11 +103,14 @@ class Column(Settings):
     @property
     def names(self) -> tuple[str, ...]:
         """Every column of the sheet that it may read."""
-        return self.sources + self.sum
+        return (*self.sources, *self.sum, *self.product, *self.when)
 
     def is_in(self, sheet: Sheet) -> bool:
-        has_parts = bool(self.sum) and all(column_key(part) in sheet for part in self.sum)
-        return has_parts or sheet.first_of(self.sources) is not None
+        return sheet.first_of(self.sources) is not None or _has_all(sheet, self.sum) or _has_all(sheet, self.product)
+
+
+def _has_all(sheet: Sheet, names: tuple[str, ...]) -> bool:
+    return bool(names) and all(column_key(name) in sheet for name in names)
 
 
 def read_columns(sheet: Sheet, columns: Mapping[str, Column], download: Download) -> pd.DataFrame:
@@ -86,25 +122,32 @@ def read_columns(sheet: Sheet, columns: Mapping[str, Column], download: Download
 
 
 def read_column(
-    sheet: Sheet, name: str, column: Column, download: Download, subjects: pd.Series | None = None
+    sheet: Sheet, name: str, column: Column, download: Download, subjects: pd.Series | None = None, strict: bool = False
 ) -> pd.Series:
-    """The cohort's column `name`. What cannot be read is left empty and audited, with `subjects` if given."""
-    reading = _Reading(sheet, name, column, download, subjects)
+    """The cohort's column `name`. What cannot be read is left empty and audited, with `subjects` if given.
+
+    `strict` is for a sheet that its user can mend: an unknown code or a mistyped number is then an error.
+    """
+    reading = _Reading(sheet, name, column, download, subjects, strict)
     keys = [key for key in dict.fromkeys(map(column_key, column.sources)) if key in sheet]
     found = reading.genotypes(keys) if column.genotype else [reading.values(key) for key in keys]
-    if column.sum and all(column_key(part) in sheet for part in column.sum):
-        found.append(reduce(pd.Series.add, (reading.values(column_key(part)) for part in column.sum)))
-    is_text = name in TEXT_COLUMNS or name in SPELLINGS
+    for parts, combine in ((column.sum, pd.Series.add), (column.product, pd.Series.mul)):
+        if _has_all(sheet, parts):
+            found.append(reduce(combine, (reading.values(column_key(part)) for part in parts)))
+    is_number = not (name in TEXT_COLUMNS or name in SPELLINGS or name in DATE_COLUMNS)
     if not found:
-        return pd.Series(np.nan, sheet.cells.index, object if is_text else float, name)
+        return pd.Series(np.nan, sheet.cells.index, float if is_number else object, name)
     values = reduce(lambda first, second: first.where(first.notna(), second), found).rename(name)
-    return values if is_text else values * (unit_factor(name, column.unit) * column.scale) + column.offset
+    if column.when:
+        values = values.where(rows_meeting(sheet, column.when))
+    return values * (unit_factor(name, column.unit) * column.scale) + column.offset if is_number else values
 
 
 def unit_factor(name: str, unit: str | None) -> float:
     if unit is None:
         return 1
-    own = "months" if name.endswith("month") else STANDARD_FEATURES[name].unit if name in STANDARD_FEATURES else ""
+    measure = name.rpartition("_")[2] if name.endswith(("_age", "_month")) else name
+    own = "months" if measure == "month" else STANDARD_FEATURES[measure].unit if measure in STANDARD_FEATURES else ""
     known = UNITS.get(own, {own.lower(): 1} if own else {})
     spelt = unit.lower().replace("^", "").replace("³", "3").replace("\N{MICRO SIGN}", "u")
     if (factor := known.get(spelt, known.get(f"{spelt}s"))) is None:
@@ -113,10 +156,14 @@ def unit_factor(name: str, unit: str | None) -> float:
     return factor
 
 
+@dataclass(frozen=True, eq=False)
 class _Reading:
-    def __init__(self, sheet: Sheet, name: str, column: Column, download: Download, subjects: pd.Series | None) -> None:
-        self.sheet, self.name, self.column, self.subjects = sheet, name, column, subjects
-        self.audit, self.censored = download.audit, download.settings.censored
+    sheet: Sheet
+    name: str
+    column: Column
+    download: Download
+    subjects: pd.Series | None
+    strict: bool
 
     def values(self, key: str) -> pd.Series:
         if self.name == "subject":
@@ -124,10 +171,15 @@ class _Reading:
         text = self._text(key)
         if self.name in TEXT_COLUMNS:
             return self._decoded(text, {}).fillna(text) if self.column.codes else text
+        if self.name in DATE_COLUMNS:
+            years_ago = YOUNGEST_YEARS if self.name == "birth_date" else 0
+            dates = self.sheet.with_column(key, text.fillna("")).dates(key, strict=False, years_ago=years_ago)
+            order = self.download.settings.date_order
+            return self._audited(dates, text, key, f"not a date in the order {order}" if order else "not a date")
         if self.name in SPELLINGS:
-            return self._audited(self._decoded(text, SPELLINGS[self.name]), text, key, "not a known code")
+            return self._audited(self._decoded(text, SPELLINGS[self.name]), text, key, UNKNOWN_CODE)
         if self.column.codes:
-            return self._audited(self._decoded(text, {}).astype(float), text, key, "not a known code")
+            return self._audited(self._decoded(text, {}).astype(float), text, key, UNKNOWN_CODE)
         return self._numbers(text, key)
 
     def genotypes(self, keys: list[str]) -> list[pd.Series]:
@@ -164,20 +216,32 @@ class _Reading:
         beyond = each_distinct(text, lambda cell: cell.startswith(CENSORS), bool, False) & values.notna().to_numpy()
         if not beyond.any():
             return values
-        if self.censored == "missing":
-            self.audit.rule("censored values", "A value written as beyond a limit, such as >1700, is missing.")
+        if self.download.settings.censored == "missing":
+            self.download.audit.rule("censored values", "A value written as beyond a limit, such as >1700, is missing.")
             self._blanked(text[beyond], key, "beyond the measured range")
             return values.mask(beyond)
-        self.audit.rule("censored values", "A value written as beyond a limit, such as >1700, is set to that limit.")
-        self.audit.clipped(text[beyond], "beyond the measured range", *self._place(key))
+        self.download.audit.rule(
+            "censored values", "A value written as beyond a limit, such as >1700, is set to that limit."
+        )
+        self.download.audit.clipped(text[beyond], "beyond the measured range", *self._place(key))
         return values
 
     def _audited(self, values: pd.Series, text: pd.Series, key: str, reason: str) -> pd.Series:
-        self._blanked(text[pd.isna(values.to_numpy()) & pd.notna(text.to_numpy())], key, reason)
+        unread = text[pd.isna(values.to_numpy()) & pd.notna(text.to_numpy())]
+        if self.strict and len(unread):
+            # Among numbers, a word such as 'refused' says that there is none. Anything with digits was meant as one.
+            all_suspect = reason == UNKNOWN_CODE or unread.nunique() > 1 > values.count()
+            refused = unread if all_suspect else unread[unread.str.contains(r"(?<!#DIV/)\d")]
+            refused = refused[~refused.str.lower().isin(NO_ANSWER)]
+            if len(refused):
+                cells = some((f"'{cell[:40]}'" for cell in refused.unique()), 4)
+                mend = f"Correct it, or list it under 'codes' or 'missing' for '{self.name}' in a --mapping file."
+                raise self.sheet.error(refused.index[0], key, f"{cells}: {reason}. {mend}")
+        self._blanked(unread, key, reason)
         return values
 
     def _blanked(self, text: pd.Series, key: str, reason: str) -> None:
-        self.audit.blanked(text, reason, *self._place(key))
+        self.download.audit.blanked(text, reason, *self._place(key))
 
     def _place(self, key: str) -> tuple[str, str, pd.Series | None]:
         return self.sheet.name, self.sheet.headers.get(key, key), self.subjects

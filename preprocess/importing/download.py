@@ -17,9 +17,10 @@ from cogfuse.core.features import Feature
 from cogfuse.core.settings import Settings
 from cogfuse.core.sheets import Dialect, Sheet, is_table, read_header, read_sheet
 from cogfuse.core.sheets.sheet import DateOrder, DecimalMark
-from cogfuse.preprocess.importing.audit import Audit
+from cogfuse.preprocess.importing.audit import IGNORED, Audit
 
 MAX_FILES = 5_000_000
+SIMULATED_MARKER = "cogfuse-simulated.txt"  # at the root of a simulated download
 
 
 class ImportSettings(Settings):
@@ -79,7 +80,13 @@ class Download:
     @cached_property
     def tables(self) -> list[Path]:
         """The files named like tables; a source that is one file counts whatever its name."""
-        return [path for path in self.files if is_table(path) or path == self.path]
+        return [path for path in self.files if path == self.path or (is_table(path) and path.name != SIMULATED_MARKER)]
+
+    @property
+    def is_simulated(self) -> bool:
+        """Whether any of it lies in a simulated download."""
+        above = (folder / SIMULATED_MARKER for folder in self.path.resolve().parents)
+        return any(marker.exists() for marker in above) or any(path.name == SIMULATED_MARKER for path in self.files)
 
     def find(self, pattern: str) -> list[Path]:
         """The files whose whole name matches, in any letter case."""
@@ -106,6 +113,11 @@ class Download:
         self.audit.skipped_lines(pd.Series(sheet.skipped, dtype=object), sheet.name)
         return sheet
 
+    def note_unread_tables(self) -> None:
+        for path in self.tables:
+            if not any(str(place) in self.audit.files for place in (path, *path.parents) if place != self.path):
+                self.audit.files.setdefault(str(path), (IGNORED, "not needed"))
+
 
 @dataclass(frozen=True, eq=False)
 class Draft:
@@ -113,7 +125,7 @@ class Draft:
 
     `visits` has `subject`, `month` and any standard, context or declared columns, in their final units and codes.
     A person's `month`, `scan_month` and `death_month` share any origin. Of rows with one month, the first wins.
-    A `date` column, if there is one, lets dated scans be joined later.
+    A `date` column of datetimes, if there is one, becomes `visit_date` and lets dated scans be joined later.
     """
 
     visits: pd.DataFrame
@@ -122,6 +134,7 @@ class Draft:
     declared: dict[str, Feature] = field(default_factory=dict)
     freesurfer: tuple[str, ...] = ()
     simulated: bool = False
+    lines_of: str = ""  # the file whose line numbers the index of `visits` holds, if it does
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,13 @@ def months_between(start: pd.Series | pd.Timestamp, end: pd.Series) -> pd.Series
     return (end - start) / pd.Timedelta(days=1) / DAYS_A_MONTH
 
 
+def visit_dates(visits: pd.DataFrame) -> pd.Series:
+    """Each row's day, from `date` or `visit_date`; NaT where it has neither."""
+    written = visits.reindex(columns=["date", "visit_date"])
+    date, visit_date = (pd.to_datetime(written[name], format="ISO8601") for name in written)
+    return date.fillna(visit_date)
+
+
 def join_scans(visits: pd.DataFrame, scans: pd.DataFrame, window_days: float, audit: Audit) -> pd.DataFrame:
     """`visits` with each scan on its person's nearest visit within the window, and otherwise on a row of its own.
 
@@ -33,9 +40,20 @@ def join_scans(visits: pd.DataFrame, scans: pd.DataFrame, window_days: float, au
     joined = scans[rows >= 0].set_axis(rows[rows >= 0]).drop(columns=keys).reindex(visits.index)
     for name, values in joined.items():
         visits[name] = visits[name].where(visits[name].notna(), values) if name in visits else values
-    alone = scans[rows < 0].dropna(axis=1, how="all")
-    empty = [name for name in alone if visits[name].isna().all()]
+    alone = _dated_like(visits, scans[rows < 0]).dropna(axis=1, how="all")
+    empty = [name for name in alone if name in visits and visits[name].isna().all()]
     return pd.concat([visits.drop(columns=empty), alone], ignore_index=True) if len(alone) else visits
+
+
+def _dated_like(visits: pd.DataFrame, scans: pd.DataFrame) -> pd.DataFrame:
+    """Scans that become rows of their own get a date where their person's visits have one."""
+    dates = visit_dates(visits)
+    anchors = visits[["subject", "month"]].assign(date=dates).dropna().drop_duplicates("subject").set_index("subject")
+    if anchors.empty or {"date", "visit_date"} & set(scans):
+        return scans
+    anchors = anchors.reindex(scans["subject"]).set_axis(scans.index)
+    days = ((scans["month"] - anchors["month"]) * DAYS_A_MONTH).round()
+    return scans.assign(date=anchors["date"] + pd.to_timedelta(days, "D"))
 
 
 def _nearest_rows(visits: pd.DataFrame, scans: pd.DataFrame, window: float) -> np.ndarray:

@@ -41,8 +41,7 @@ def parse_visits(sheet: Sheet, declared: Mapping[str, Feature], folder: Path) ->
     for key in KEY_COLUMNS:
         if visits[key].isna().any():
             raise sheet.error(visits[key].isna().idxmax(), key, "the cell is empty. Fill it in or delete the row.")
-    for name in visits.columns.intersection(UNCHANGING):
-        _refuse_conflicts(sheet, visits, ["subject"], name, "It cannot change: correct it, or check the ids.")
+    refuse_contradictions(sheet, visits)
     visits = _one_row_a_visit(sheet, visits)
     _check_clock(sheet.name, visits)
     return visits
@@ -53,14 +52,20 @@ def _column(sheet: Sheet, name: str, scales: Mapping[str, Feature], folder: Path
         return sheet.ids(name)
     if name == "site":
         return sheet.text(name)
+    if name == "visit_date":
+        return sheet.dates(name).dt.strftime("%Y-%m-%d").astype(object)
     if name == "scan":
-        return sheet.text(name).map(lambda path: str((folder / path.replace("\\", "/")).resolve()), na_action="ignore")
+        return sheet.text(name).map(lambda path: scan_path(folder, path), na_action="ignore")
     if name in SPELLINGS:
         return _categories(sheet, name)
     text = sheet.text(name)
     if words := WORDS.get(name, {} if name in STANDARD_FEATURES or name in CLOCKS else YES_NO):
         text = pd.Series(each_distinct(text, lambda cell: words.get(cell.lower(), cell)), text.index, object)
     return _within_scale(sheet, sheet.numbers_in(text, name), scales[name])
+
+
+def scan_path(folder: Path, written: str) -> str:
+    return str((folder / written.replace("\\", "/")).resolve())
 
 
 def _categories(sheet: Sheet, name: str) -> pd.Series:
@@ -100,8 +105,26 @@ def _within_scale(sheet: Sheet, values: pd.Series, feature: Feature) -> pd.Serie
     return values
 
 
+def refuse_contradictions(sheet: Sheet, visits: pd.DataFrame) -> None:
+    """Stop where two lines of `sheet` disagree about a person or a visit. The index of `visits` holds the lines."""
+    ids = visits["subject"].drop_duplicates()
+    folded = ids.str.casefold().str.replace(" ", "")
+    if folded.duplicated().any():
+        twins = ids[(folded == folded[folded.duplicated()].iloc[0]).to_numpy()]
+        raise InputError(
+            f"{sheet.name}, lines {twins.index[0]} and {twins.index[1]}: the ids '{twins.iloc[0]}' and "
+            f"'{twins.iloc[1]}' differ only in case or spaces. Spell one person one way, or tell two apart more clearly."
+        )
+    for name in visits.columns.intersection(UNCHANGING):
+        _refuse_conflicts(sheet, visits, ["subject"], name, "It cannot change: correct it, or check the ids.")
+    keys = list(KEY_COLUMNS)
+    repeated = visits[visits.duplicated(keys, keep=False)]
+    for name in repeated.columns.drop(keys) if len(repeated) else ():
+        _refuse_conflicts(sheet, repeated, keys, name, "Keep one, or give the rows their own months.")
+
+
 def _refuse_conflicts(sheet: Sheet, visits: pd.DataFrame, keys: list[str], name: str, mend: str) -> None:
-    distinct = visits.dropna(subset=name).drop_duplicates([*keys, name])
+    distinct = visits[[*keys, name]].dropna().drop_duplicates()
     clashes = distinct[distinct.duplicated(keys, keep=False)].sort_values(keys, kind="stable")
     if len(clashes):
         first, second = clashes.iloc[0], clashes.iloc[1]
@@ -115,10 +138,7 @@ def _refuse_conflicts(sheet: Sheet, visits: pd.DataFrame, keys: list[str], name:
 def _one_row_a_visit(sheet: Sheet, visits: pd.DataFrame) -> pd.DataFrame:
     """Rows of one visit are merged where they repeat or complete each other."""
     keys = list(KEY_COLUMNS)
-    repeated = visits[visits.duplicated(keys, keep=False)]
-    if len(repeated):
-        for name in repeated.columns.drop(keys):
-            _refuse_conflicts(sheet, repeated, keys, name, "Keep one, or give the rows their own months.")
+    if visits.duplicated(keys).any():
         visits = visits.groupby(keys, as_index=False).first()
         visits = visits.where(visits.notna())  # `first` leaves None in text columns
     counts = visits["subject"].value_counts()

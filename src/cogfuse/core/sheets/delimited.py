@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import TextIO
 
 from cogfuse.core.errors import InputError
@@ -25,6 +25,9 @@ def split_text(name: str, file: TextIO, expected: Collection[str]) -> tuple[str,
     else:
         present = [mark for mark in SEPARATORS if any(mark in line for line in head)] or [","]
         separator = max(present, key=lambda mark: _fit(head, mark, expected)) if len(present) > 1 else present[0]
+    # A title is free text, so its quotes need not pair up.
+    titles = len(list(takewhile(lambda line: separator not in line.strip(f"{separator}\n"), head))) % max(len(head), 1)
+    head[:titles] = [line.replace('"', "") for line in head[:titles]]
     return separator, _rows(name, chain(head, lines), separator)
 
 

@@ -126,11 +126,12 @@ class Body:
         return cells[:width] + [""] * (width - len(cells))
 
     def check_lengths(self) -> None:
-        """Rows may all end with spare separators, or all leave off empty last fields. One that does so alone has slid."""
+        """All rows may end in spare separators, or leave off empty last fields. One alone has slid or been cut."""
         width = len(self.header)
         if len(self.lengths) > 1:
             for length, line in self.lengths.items():
-                if length > width or (length < width and self.ends_empty):
+                cut_off = line == self.lines[-1] and len(self.lines) > 1
+                if length > width or (length < width and (self.ends_empty or cut_off)):
                     raise self._uneven(line, length)
 
     def _uneven(self, line: int, length: int) -> InputError:

@@ -12,7 +12,7 @@ import pandas as pd
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.sheets.cells import BLANKS, cell_text, column_key, each_distinct
 from cogfuse.core.sheets.dates import parse_date
-from cogfuse.core.sheets.numbers import AMBIGUOUS, MARKS, POINT, marks_shown, parse_number
+from cogfuse.core.sheets.numbers import AMBIGUOUS, COMMA, MARKS, POINT, marks_shown, parse_number
 
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal["point", "comma"]
@@ -162,9 +162,9 @@ class Sheet:
             return POINT
         if self.dialect.decimal:
             return MARKS[self.dialect.decimal]
-        if only_points and self.separator == "," and "," not in "".join(distinct):
-            return POINT  # decimal commas would have been quoted, and rarely share a file with comma separators
         marks = marks_shown(distinct) or self._marks_in_file
+        if only_points and self.separator == "," and marks != {COMMA}:
+            return POINT  # as in nearly every comma-separated file
         if len(marks) == 1:
             return next(iter(marks))
         cell = open_cells[0]
@@ -193,6 +193,6 @@ class Sheet:
                 text.index[differ.argmax()],
                 column,
                 f"'{text.iloc[differ.argmax()]}' may have the day or the month first, and no date in the column shows "
-                "which. Pass --set date_order=dmy or --set date_order=mdy.",
+                "which. Write dates as YYYY-MM-DD, or use `cogfuse import --set date_order=dmy` or `date_order=mdy`.",
             )
         return dmy

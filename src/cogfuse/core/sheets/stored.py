@@ -86,7 +86,12 @@ def r_frame(path: Path, expected: Collection[str], name: str | None) -> pd.DataF
     with _reading(path, "R data"):
         content = rdata.read_rda(path, constructor_dict=classes, default_encoding="utf-8")
     objects = content if isinstance(content, dict) else {path.stem: content}
-    frames = {str(key): value for key, value in objects.items() if isinstance(value, pd.DataFrame)}
+    # A matrix with named columns counts too.
+    tables = {
+        str(key): value.to_pandas() if hasattr(value, "dims") and value.ndim == 2 else value
+        for key, value in objects.items()
+    }
+    frames = {key: value.rename_axis(index=None) for key, value in tables.items() if isinstance(value, pd.DataFrame)}
     scores = {key: len(set(map(column_key, frame.columns)).intersection(expected)) for key, frame in frames.items()}
     frame = frames[_chosen(path, scores, name)]
     check_size(str(path), *frame.shape, frame.size)

@@ -1,0 +1,148 @@
+"""The mapping file: which columns of a table are which, and in what units and codes."""
+
+import difflib
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict, field_validator, model_validator
+
+from cogfuse.core.cohort_files import RESERVED, Declaration
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, Feature
+from cogfuse.core.settings import Settings, read_yaml, validated
+from cogfuse.core.sheets import column_key
+from cogfuse.preprocess.importing.columns import DATE_COLUMNS, TEXT_COLUMNS, Column, Condition, Texts, unit_factor
+
+MappingSource = str | Path | Mapping[str, Any]
+# Besides the cohort's own columns: those from which its clocks and ages are worked out, and a link to FreeSurfer.
+HELPERS = (*DATE_COLUMNS, "birth_year", "baseline_age", "death_age", "dementia_age", "dementia_free_age", "freesurfer")
+TARGETS = (*KEY_COLUMNS, *STANDARD_FEATURES, *(name for name in CONTEXT_COLUMNS if name != "visit_date"), *HELPERS)
+WAVE = "{wave}"
+TO_FILL = "?"
+
+
+class Predictor(Column, Declaration):
+    """A column that is not a standard one, with what `cohort.yaml` will declare about it."""
+
+
+class TableMapping(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: str | None = None
+    study: str | None = None
+    recognise: Texts = ()  # the columns by which a packaged mapping knows its file
+    columns: dict[str, Column | None] = {}  # None leaves out a column that has the standard name
+    features: dict[str, Predictor] = {}
+    # For one row a person. Each wave gives its month, or columns of its own.
+    waves: dict[str, float | dict[str, Column]] = {}
+    keep: dict[str, Condition] = {}
+    diagnosis: Literal["clinical", "cdr"] = "clinical"
+    duplicates: Literal["refuse", "first"] = "refuse"
+    rules: dict[str, str] = {}  # stated in the audit
+
+    @field_validator("waves", mode="before")
+    @classmethod
+    def _labels(cls, waves: Any) -> Any:
+        return {str(label): {} for label in waves} if isinstance(waves, list) else waves
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _by_key(cls, columns: Any) -> Any:
+        if not isinstance(columns, dict):
+            return columns or {}
+        return {column_key(name).replace("visit_date", "date"): item for name, item in columns.items()}
+
+    @field_validator("features", mode="before")
+    @classmethod
+    def _from_own_name(cls, features: Any) -> Any:
+        if not isinstance(features, dict):
+            return features or {}
+        return {
+            column_key(name): {"from": name} | item if isinstance(item, dict) and _names_no_source(item) else item
+            for name, item in features.items()
+        }
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> "TableMapping":
+        if taken := sorted(set(self.features) & {*TARGETS, *RESERVED}):
+            raise ValueError(f"{some(taken)} cannot be under 'features'; standard columns go under 'columns'")
+        of_waves = [item for own in self.waves.values() if isinstance(own, dict) for item in own.items()]
+        for name, column in (*self.columns.items(), *self.features.items(), *of_waves):
+            if name not in TARGETS and name not in self.features:
+                close = difflib.get_close_matches(name, TARGETS, 1)
+                hint = f"did you mean '{close[0]}'? Other predictors" if close else "other predictors"
+                raise ValueError(f"'{name}' is not a standard column; {hint} go under 'features'")
+            if column:
+                _check_codes(name, column)
+                unit_factor(name, column.unit)
+        return self
+
+    @property
+    def declared(self) -> dict[str, Feature]:
+        return {name: predictor.feature(name) for name, predictor in self.features.items()}
+
+    def columns_of(self, wave: str) -> dict[str, Column]:
+        """The columns as they are named in one wave. One that names no source reads the column of its own name."""
+        own = self.waves.get(wave)
+        columns = {**self.columns, **self.features, **(own if isinstance(own, dict) else {})}
+        return {name: _in_wave(name, column, wave) for name, column in columns.items() if column}
+
+    def varies(self, name: str, wave: str) -> bool:
+        own, column = self.waves.get(wave), self.columns.get(name) or self.features.get(name)
+        return (isinstance(own, dict) and name in own) or bool(column and any(WAVE in item for item in column.names))
+
+    @property
+    def sources(self) -> list[str]:
+        """Every column of the table that the mapping names."""
+        columns = [column for wave in self.waves or [""] for column in self.columns_of(wave).values()]
+        return list(dict.fromkeys([*(name for column in columns for name in column.names), *self.keep]))
+
+
+def _names_no_source(item: dict[str, Any]) -> bool:
+    return not {"from", "sum", "product"} & set(item)
+
+
+def _in_wave(name: str, column: Column, wave: str) -> Column:
+    if not (column.sources or column.sum or column.product):
+        return column.model_copy(update={"sources": (name,)})
+    named = {
+        key: tuple(item.replace(WAVE, wave) for item in getattr(column, key)) for key in ("sources", "sum", "product")
+    }
+    when = {item.replace(WAVE, wave): condition for item, condition in column.when.items()}
+    return column.model_copy(update={**named, "when": when})
+
+
+def _check_codes(name: str, column: Column) -> None:
+    if name in TEXT_COLUMNS:
+        return
+    for code, value in column.codes.items():
+        if name in SPELLINGS and value is not None and str(value).lower() not in SPELLINGS[name]:
+            levels = ", ".join(dict.fromkeys(SPELLINGS[name].values()))
+            raise ValueError(f"code {code} of '{name}' must become one of {levels} or null, not '{value}'")
+        if name not in SPELLINGS and isinstance(value, str):
+            raise ValueError(f"code {code} of '{name}' must become a number or null, not '{value}'")
+
+
+def packaged_mappings() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(str(files("cogfuse.configs") / "mappings")).glob("*.yaml"))}
+
+
+def load_mapping(source: MappingSource) -> TableMapping:
+    """From a file, the name of a packaged mapping, or plain values."""
+    if isinstance(source, Mapping):
+        return validated(TableMapping, source, "The mapping")
+    path = Path(source) if Path(source).is_file() else packaged_mappings().get(str(source))
+    if path is None:
+        raise InputError(f"--mapping {source} is neither a file nor one of: {', '.join(packaged_mappings())}.")
+    values = read_yaml(path)
+    if unfilled := _unfilled(values):
+        raise InputError(f"{path} still has '{TO_FILL}' at {some(unfilled)}. Fill each in, or delete its line.")
+    return validated(TableMapping, values, str(path))
+
+
+def _unfilled(values: Any, place: str = "") -> list[str]:
+    if isinstance(values, dict):
+        return [found for key, value in values.items() for found in _unfilled(value, f"{place}.{key}".lstrip("."))]
+    return [place] if values == TO_FILL and not place.endswith(".missing") else []

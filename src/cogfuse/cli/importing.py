@@ -1,0 +1,41 @@
+"""The command that brings data in."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cogfuse.cli.options import Changes, ConfigName, OutFolder, Overwrite
+
+
+def import_cohort(
+    source: Annotated[Path, Argument(metavar="SOURCE", help="A study's download, FreeSurfer's results, or any table.")],
+    out: OutFolder = Path("runs/import"),
+    mapping: Annotated[
+        str | None, Option(metavar="FILE", help="A YAML file that says which column is which, or a packaged name.")
+    ] = None,
+    freesurfer: Annotated[
+        list[Path] | None, Option(help="Subject folders or stats tables to join to the visits. May be repeated.")
+    ] = None,
+    wide: Annotated[bool, Option("--wide", help="Add the baseline columns of every ADNI table.")] = False,
+    config: ConfigName = None,
+    changes: Changes = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn a study's download or a clinic's sheet into a cohort folder, with an audit."""
+    from cogfuse.workflows.importing import import_cohort
+
+    import_cohort(
+        source,
+        out,
+        mapping=mapping,
+        freesurfer=freesurfer or (),
+        wide=wide,
+        config=config,
+        overrides=changes or (),
+        overwrite=overwrite,
+    )
+    print(out)
+
+
+COMMANDS = {"import": import_cohort}

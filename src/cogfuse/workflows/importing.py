@@ -1,0 +1,108 @@
+"""`import`: recognises a source, reads it, and writes the cohort with its audit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import pandas as pd
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohort_files import write_cohort
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.outputs import check_folder_is_free, result_folder, write_table
+from cogfuse.core.progress import log
+from cogfuse.core.settings import Config, Overrides, load_settings
+from cogfuse.preprocess.freesurfer import visits as freesurfer_visits
+from cogfuse.preprocess.importing import Download, Draft, ImportSettings
+from cogfuse.preprocess.importing.finish import finish
+from cogfuse.preprocess.importing.mapping import MappingSource, load_mapping
+from cogfuse.preprocess.importing.sources import COHORT, PACKAGED, NeedsMapping, read_any_table
+from cogfuse.preprocess.studies import READERS as STUDIES
+
+READERS = (COHORT, PACKAGED, freesurfer_visits.SUBJECTS, *STUDIES, freesurfer_visits.RESULTS)
+AUDIT_PAGE, AUDIT_TABLE = "audit.html", "audit.csv"
+
+
+def import_cohort(
+    source: str | Path | pd.DataFrame,
+    out: str | Path | None = None,
+    *,
+    mapping: MappingSource | None = None,
+    freesurfer: str | Path | Sequence[str | Path] = (),
+    wide: bool = False,
+    config: Config = None,
+    overrides: Overrides = (),
+    overwrite: bool = False,
+) -> Cohort:
+    """A cohort from a study's download, FreeSurfer's results or any table. With `out`, it is written with its audit."""
+    settings = load_settings(ImportSettings, "import", config, overrides)
+    frame = source if isinstance(source, pd.DataFrame) else None
+    download = Download(Path("table" if frame is not None else source), settings, wide=wide)
+    results = [Path(freesurfer)] if isinstance(freesurfer, str | Path) else [*map(Path, freesurfer)]
+    for path in results if frame is not None else (download.path, *results):
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path.")
+    if out is not None:
+        check_folder_is_free(Path(out), overwrite)
+    try:
+        kind, draft = _read(download, frame, mapping)
+    except NeedsMapping as need:
+        raise _asking_for_mapping(need, out) from None
+    if results:
+        draft = freesurfer_visits.with_freesurfer(draft, download, results)
+    if frame is None:
+        draft = replace(draft, simulated=draft.simulated or download.is_simulated)
+        download.note_unread_tables()
+    cohort = finish(draft, download.audit)
+    audit = download.audit.table()
+    if out is not None:
+        from cogfuse.report.audit import write_audit  # loads matplotlib
+
+        with result_folder(Path(out), overwrite) as workspace:
+            write_cohort(cohort, workspace.folder)
+            write_table(audit, workspace.folder / AUDIT_TABLE)
+            write_audit(cohort, audit, f"{download.path} ({kind})", workspace.folder / AUDIT_PAGE)
+    _summarise(cohort, audit, kind, out)
+    return cohort
+
+
+def _read(download: Download, frame: pd.DataFrame | None, mapping: MappingSource | None) -> tuple[str, Draft]:
+    readers = READERS if frame is None and mapping is None else ()
+    reader = next((reader for reader in readers if reader.recognises(download)), None)
+    kind = reader.name if reader else "a table"
+    if download.wide and not (reader and reader.wide):
+        raise InputError(
+            f"--wide is for a folder of ADNI's tables, but {download.path} was read as {kind}. Leave it off."
+        )
+    if reader:
+        return kind, reader.read(download)
+    return kind, read_any_table(download, None if mapping is None else load_mapping(mapping), frame)
+
+
+def _asking_for_mapping(need: NeedsMapping, out: str | Path | None) -> InputError:
+    """Saves the draft beside `out`, and never over one that may have been edited."""
+    if out is None:
+        return InputError(f"{need} Fill in this draft, and pass it as `mapping`:\n{need.draft}")
+    beside = Path(out).resolve()
+    paths = (beside.with_name(f"{beside.name}.mapping{number if number > 1 else ''}.yaml") for number in count(1))
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == need.draft.encode())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(need.draft.encode())
+    return InputError(f"{need} A draft mapping is in {path}. Fill it in, and pass it as --mapping.")
+
+
+def _summarise(cohort: Cohort, audit: pd.DataFrame, kind: str, out: str | Path | None) -> None:
+    log.info(
+        "Read as %s: %d people, %d visits, with %s.",
+        kind,
+        len(cohort.people),
+        len(cohort.visits),
+        some(cohort.features, 12),
+    )
+    if left_out := list(audit.loc[audit["action"] == "column left out", "column"]):
+        log.warning("Left out the columns %s.", some(left_out, 12))
+    changes = audit["action"][audit["action"].str.endswith(("blanked", "clipped", "dropped"))].value_counts()
+    if len(changes):
+        where = f" See {Path(out) / AUDIT_PAGE}." if out is not None else ""
+        log.warning("Changes: %s.%s", "; ".join(f"{action} ({number:,})" for action, number in changes.items()), where)
