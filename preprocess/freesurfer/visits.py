@@ -117,7 +117,8 @@ def _named(visits: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
         name = placed["month"].isna().idxmax()
         raise InputError(
             f"The FreeSurfer name {name} does not show to which visit of subject {people[name]} it belongs. "
-            f"Give the table {ASK_FOR_LINK}, or end each name in its time (_m12, _d0365, or _2020-03-04 if visits are dated)."
+            f"Give the table {ASK_FOR_LINK}, or end each name in its time "
+            "(_m12, _d0365, or _2020-03-04 if visits are dated)."
         )
     return placed[["subject", "month"]]
 

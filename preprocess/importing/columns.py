@@ -39,6 +39,7 @@ UNITS = {
 def code_key(code: object) -> str:
     """1, '1.0' and '01' are one code, as are 'Male' and 'male'. YAML reads an unquoted yes as True."""
     text = " ".join(cell_text(code).lower().split())
+    text = text.rstrip(".") or text
     number = parse_number(text)
     return {"yes": "true", "no": "false"}.get(text, text) if math.isnan(number) else cell_text(number)
 
@@ -83,12 +84,12 @@ class Column(Settings):
     sum: Texts = ()  # where no source has one; a missing part makes it missing
     product: Texts = ()  # likewise
     unit: str | None = None
-    codes: dict[str, float | str | None] = {}
+    codes: dict[str, float | str | None] = Field(default_factory=dict)
     missing: Texts = ()
     genotype: bool = False  # count e4 alleles, from one column of genotypes or two of alleles
     scale: float = 1
     offset: float = 0
-    when: dict[str, Condition] = {}  # other rows have no value
+    when: dict[str, Condition] = Field(default_factory=dict)  # other rows have no value
 
     @model_validator(mode="before")
     @classmethod

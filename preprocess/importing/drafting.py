@@ -36,9 +36,9 @@ IN_A_WAVE = re.compile(r"(?i)(?P<stem>.+?)(?P<wave>[_. ](?:bl|baseline|(?:w|wave
 UNIT_NOTE = re.compile(r"_?[(\[].*[)\]]$")
 MOST_CODES = 12
 MOST_LISTED = 200
-INTRODUCTION = f"""\
-# A draft: the columns were matched by name alone, so check each one. Replace every "{TO_FILL}", then pass this file as --mapping.
-# The left side is cogfuse's name and the right side is yours. Time is a `date`, a `month` with its unit, or else `age`.
+INTRODUCTION = """\
+# A draft, matched by column names alone: check each line and replace each question mark, then pass it as --mapping.
+# On the left is cogfuse's name, on the right yours. Time is a `date`, a `month` with its unit, or else `age`.
 """
 
 

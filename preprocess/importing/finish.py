@@ -10,22 +10,27 @@ from cogfuse.core.cohort import Cohort
 from cogfuse.core.cohort_files import cohort_from_table
 from cogfuse.core.errors import InputError
 from cogfuse.core.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, STATIC, Feature
-from cogfuse.core.visits import CLOCKS, UNCHANGING, outside_scale, scale_text
+from cogfuse.core.visits import CLOCKS, UNCHANGING, is_bounded, outside_scale, scale_text
 from cogfuse.preprocess.importing.audit import Audit
 from cogfuse.preprocess.importing.download import Draft
 from cogfuse.preprocess.importing.timing import visit_dates
 
 KEYS = list(KEY_COLUMNS)
 MONTH_DECIMALS = 4  # a few minutes
+BULK_COLUMNS = 500
+BULK_ROW = Feature("bulk row", "bulk", "The row of the draft that holds this visit's bulk columns")
+MISSING_CODES = (8, 9, 77, 88, 95, 96, 97, 98, 99, 888, 999, 8888, 9999)
 
 
 def finish(draft: Draft, audit: Audit) -> Cohort:
     """Blank what is out of scale, merge each visit's rows, drop empty ones, and start everyone at month 0."""
     scales, edit = STANDARD_FEATURES | draft.declared, _Editor(draft, audit)
-    known = {*KEY_COLUMNS, *CONTEXT_COLUMNS, *scales}
+    bulk, in_bulk = _bulk(draft)
+    known = {*KEY_COLUMNS, *CONTEXT_COLUMNS, *scales} - bulk
     visits = draft.visits[[name for name in draft.visits if name in known]].reset_index(drop=True)
-    days = visit_dates(draft.visits).dt.strftime("%Y-%m-%d").reset_index(drop=True).rename("visit_date")
-    visits = pd.concat([visits.drop(columns="visit_date", errors="ignore"), days], axis=1)
+    visits["visit_date"] = visit_dates(draft.visits).dt.strftime("%Y-%m-%d").to_numpy()
+    if bulk:
+        visits[BULK_ROW.name], scales[BULK_ROW.name] = np.where(in_bulk, visits.index, np.nan), BULK_ROW
     everyone = set(visits["subject"].dropna())
     visits = edit.dropped(visits, visits["subject"].isna(), "no subject")
     visits = edit.dropped(visits, ~np.isfinite(visits["month"].astype(float)), "no date or time")
@@ -36,22 +41,44 @@ def finish(draft: Draft, audit: Audit) -> Cohort:
     if visits.empty:
         raise InputError(f"{draft.name} has no row with a subject, a time and a measurement. Check its columns.")
     visits = _one_row_a_visit(_rebased(visits, edit), edit)
-    filled = visits.columns[visits.notna().any()]
-    declared = {name: draft.declared[name] for name in sorted(draft.declared) if name in filled}
-    # Declared columns may number tens of thousands and are numbers already, so they skip the trip through text.
-    cohort = cohort_from_table(visits[[name for name in filled if name not in declared]], draft.name)
-    extra = visits[list(declared)].astype(float)
-    table = pd.concat([cohort.visits, extra], axis=1)
-    context = [name for name in CONTEXT_COLUMNS if name in table]
+    visits = visits.dropna(axis=1, how="all")
+    extra = _declared_columns(visits, draft, bulk)
+    # Declared columns are numbers already, so they skip the trip through text.
+    cohort = cohort_from_table(visits.drop(columns=[*draft.declared, BULK_ROW.name], errors="ignore"), draft.name)
+    context = [name for name in CONTEXT_COLUMNS if name in cohort.visits]
     return replace(
         cohort,
-        visits=table[[name for name in table if name not in context] + context],
+        visits=pd.concat([cohort.visits.drop(columns=context), extra, cohort.visits[context]], axis=1, copy=False),
         study=draft.study,
         simulated=draft.simulated,
-        declared=declared,
+        declared={name: draft.declared[name] for name in extra},
         freesurfer=tuple(sorted(set(draft.freesurfer))),
         notes={"rules": dict(audit.rules)} if audit.rules else {},
     )
+
+
+def _bulk(draft: Draft) -> tuple[set[str], np.ndarray]:
+    """The columns of a very wide draft that need no checks and so need not be copied about, and the rows they fill."""
+    visits = draft.visits
+    names = [name for name, feature in draft.declared.items() if name in visits and not is_bounded(feature)]
+    filled = np.zeros(len(visits), bool)
+    if len(names) < BULK_COLUMNS:
+        return set(), filled
+    for start in range(0, len(names), BULK_COLUMNS):
+        filled |= visits[names[start : start + BULK_COLUMNS]].notna().to_numpy().any(axis=1)
+    to_merge = visits[KEYS][filled].round(MONTH_DECIMALS - 1).duplicated().any()
+    return set() if to_merge else set(names), filled
+
+
+def _declared_columns(visits: pd.DataFrame, draft: Draft, bulk: set[str]) -> pd.DataFrame:
+    extra = visits[[name for name in sorted(draft.declared) if name in visits]].astype(float)
+    if BULK_ROW.name not in visits:
+        return extra
+    rows = visits[BULK_ROW.name].dropna().astype(int)
+    values = draft.visits.iloc[rows].set_axis(rows.index)[sorted(bulk)].astype(float).dropna(axis=1, how="all")
+    whole = values.reindex(index=visits.index, columns=sorted([*values, *extra]))
+    whole.loc[:, extra.columns] = extra
+    return whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +109,26 @@ class _Editor:
 def _within_scales(visits: pd.DataFrame, scales: Mapping[str, Feature], edit: _Editor) -> pd.DataFrame:
     for name in visits.columns.intersection(list(scales)).difference(list(SPELLINGS)):
         feature = scales[name]
-        if not feature.levels and np.isinf([feature.low, feature.high]).all():
+        if not is_bounded(feature):
             continue
         values = visits[name].astype(float)
         outside = outside_scale(values, feature)
-        # One repeated value is a missing code. Many different ones are another unit, which blanking would hide.
-        if outside.sum() > values.count() / 2 and (values[outside].nunique() > 2 or outside.sum() == values.count()):
+        if _coded_otherwise(values[outside], values.count(), feature):
             raise InputError(
-                f"{edit.draft.lines_of or edit.draft.name}: most values of '{name}', such as {values[outside].iloc[0]:.10g}, are outside its scale "
+                f"{edit.draft.lines_of or edit.draft.name}: many values of '{name}', such as "
+                f"{values[outside].iloc[0]:.10g}, are outside its scale "
                 f"({scale_text(feature)}). Give its 'unit', 'codes' or 'missing' codes in a file passed as --mapping."
             )
         visits = edit.blanked(visits, name, outside, f"outside its scale ({scale_text(feature)})")
     return visits
+
+
+def _coded_otherwise(outside: pd.Series, total: int, feature: Feature) -> bool:
+    """Another unit or coding, which blanking would hide. A repeated value such as -4 or 99 is a missing code."""
+    if feature.levels and outside.between(0, min(MISSING_CODES), "neither").sum() > max(total / 10, 1):
+        return True
+    varied = outside.nunique() > 2 or (~outside.isin(MISSING_CODES) & (outside > 0)).any()
+    return len(outside) > total / 2 and varied
 
 
 def _one_value_a_person(visits: pd.DataFrame, edit: _Editor) -> pd.DataFrame:
@@ -146,8 +181,10 @@ def _one_row_a_visit(visits: pd.DataFrame, edit: _Editor) -> pd.DataFrame:
         rows = visits[repeated]
         winners = rows.groupby(KEYS).transform("first")
         losers = rows[winners.columns].notna() & (rows[winners.columns] != winners)
-        for name in losers.columns[losers.any()].drop(["visit_date", "age"], errors="ignore"):
+        for name in losers.columns[losers.any()].drop(["visit_date", "scan_month", "age"], errors="ignore"):
             reason = "an earlier row of the same visit has another value"
             edit.note(rows.loc[losers[name], ["subject", name]], name, reason)
+        if "scan_month" in visits:  # no part of a merged visit may seem to be known before it was
+            visits = visits.assign(scan_month=visits.groupby(KEYS)["scan_month"].transform("max"))
         visits = visits.groupby(KEYS, as_index=False).first()
     return visits.sort_values(KEYS, ignore_index=True)

@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from cogfuse.core.cohort_files import RESERVED, Declaration
 from cogfuse.core.errors import InputError, some
@@ -33,14 +33,16 @@ class TableMapping(Settings):
     name: str | None = None
     study: str | None = None
     recognise: Texts = ()  # the columns by which a packaged mapping knows its file
-    columns: dict[str, Column | None] = {}  # None leaves out a column that has the standard name
-    features: dict[str, Predictor] = {}
+    columns: dict[str, Column | None] = Field(
+        default_factory=dict
+    )  # None leaves out a column that has the standard name
+    features: dict[str, Predictor] = Field(default_factory=dict)
     # For one row a person. Each wave gives its month, or columns of its own.
-    waves: dict[str, float | dict[str, Column]] = {}
-    keep: dict[str, Condition] = {}
+    waves: dict[str, float | dict[str, Column]] = Field(default_factory=dict)
+    keep: dict[str, Condition] = Field(default_factory=dict)
     diagnosis: Literal["clinical", "cdr"] = "clinical"
     duplicates: Literal["refuse", "first"] = "refuse"
-    rules: dict[str, str] = {}  # stated in the audit
+    rules: dict[str, str] = Field(default_factory=dict)  # stated in the audit
 
     @field_validator("waves", mode="before")
     @classmethod

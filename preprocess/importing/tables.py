@@ -136,6 +136,8 @@ def _with_times(visits: pd.DataFrame, sheet: Sheet, download: Download) -> pd.Da
     month = visits["month"]
     if "date" in visits:
         date = visits["date"]
+        elapsed = months_between(earliest(date), date)
+        month = visits["month"] = month.fillna(first(month - elapsed) + elapsed)
         if "birth_date" in visits:
             fill("age", months_between(first(visits["birth_date"]), date) / 12)
         if "birth_year" in visits:

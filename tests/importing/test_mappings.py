@@ -104,6 +104,11 @@ def test_scans_and_deaths_follow_the_clock_when_it_is_rebased(imported):
     assert changes(audit, "person dropped") == [["", "b", "", ""]]
 
 
+def test_a_date_fills_in_for_an_empty_month(imported):
+    visits, _ = imported("subject,month,visit_date,dx\na,,2019-01-01,cn.\na,12,2020-01-01,MCI\n")
+    assert visits.round().values.tolist() == [["a", 0, "CN", "2019-01-01"], ["a", 12, "MCI", "2020-01-01"]]
+
+
 def test_rows_of_one_visit(imported):
     text = "subject,month,mmse,moca\na,0,28,\na,0,27,22\n"
     with pytest.raises(InputError, match="lines 2 and 3: subject a has two values of 'mmse'"):
@@ -130,6 +135,7 @@ def test_the_diagnosis_rule_is_chosen_and_recorded(imported):
         ("subject,date,mmse\na,2020-02-30,28\n", None, r"line 2, column 'date'.*not a date"),
         ("subject,month,age,mmse\na,0,70,28\na,730,72,27\n", None, "'month' and 'age' disagree"),
         ("subject,month,mmse\na,0,28\na,3650,27\n", None, "304 years apart"),
+        ("subject,month,married\na,0,1\nb,0,2\nc,0,2\nd,0,1\n", None, "many values of 'married', such as 2"),
         ("subject,month,mmse\n", None, "no visits"),
         ("subject,month,score\na,0,28\n", {"columns": {"mmse": "total"}}, "no column total. It has: subject, month"),
         ("subject,month\n", {"columns": {"mmsee": "x"}}, "did you mean 'mmse'"),

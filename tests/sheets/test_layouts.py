@@ -36,10 +36,13 @@ SAVED = {
     "spare separators after rows": CLEAN.replace("\n", ",\n").replace("cdr,", "cdr"),
     "empty last fields left off": CLEAN.replace("12,", "12"),
     "row numbers from pandas": ",subject,month,cdr\n0,007,0,0.5\n1,007,12,\n2,NA,0,1\n",
-    "notes and totals below": CLEAN + "Total,12,1.5\n\nExported on Monday, by the clinic\n* provisional,,\n",
+    "notes and totals below": CLEAN
+    + "Total (n=3),12,1.5\nSD,6,0.3\n\nExported on Monday, by the clinic\n* provisional,,\n",
     "a repeated header": CLEAN.replace("NA,", "\ufeffSubject,Month,CDR\nNA,"),
     "padding": ' Subject , "MONTH" ,cdr\n 007 ,0, "0.5" \n007\N{NO-BREAK SPACE},12, \nNA,0,1\n',
     "ids guarded from a spreadsheet": CLEAN.replace("007", '="007"'),
+    "pasted with its code fence": f"```csv\n{CLEAN}```\n",
+    "NULs and full-width digits": CLEAN.replace("007,12", "007\0,\uff11\uff12"),
     "a copied column": "subject,month,cdr,month\n007,0,0.5,0\n007,12,,12\nNA,0,1,0\n",
 }
 
@@ -108,6 +111,10 @@ def test_two_worksheets_that_fit_must_be_chosen_between(tmp_path):
     with pytest.raises(InputError, match=r"Lyon, Nice.*worksheet=NAME"):
         read_sheet(path, ["subject"])
     assert list(read_sheet(path, dialect=Dialect(worksheet="Nice")).dates("seen")) == [pd.Timestamp("2020-04-03")]
+
+
+def test_a_last_person_called_max_is_no_summary(tmp_path):
+    assert list(read_sheet(saved(tmp_path, "subject,month\nAda,0\nMax,0\n")).ids("subject")) == ["Ada", "Max"]
 
 
 def test_line_numbers_are_the_files_own(tmp_path):

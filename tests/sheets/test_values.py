@@ -34,7 +34,9 @@ def sheet_of(tmp_path, values, other="x", separator=";", **stated):
     ],
 )
 def test_numbers(tmp_path, values, other, separator, numbers):
-    np.testing.assert_array_equal(sheet_of(tmp_path, values, other, separator).numbers("value"), numbers)
+    sheet = sheet_of(tmp_path, values, other, separator)
+    np.testing.assert_array_equal(sheet.numbers("value"), numbers)
+    np.testing.assert_array_equal(sheet.number_table(["value"])["value"], numbers)
 
 
 @pytest.mark.parametrize(("cell", "point", "comma"), [("1.234", 1.234, 1234), ("1,234", 1234, 1.234)])
@@ -53,7 +55,7 @@ def test_a_stored_number_is_never_a_thousand():
 @pytest.mark.parametrize("cell", ["inf", "1e999", "1_000", "27/30", "1,2,3", "12 3", "1.2.2020", "0x10"])
 def test_what_is_no_number(tmp_path, cell):
     with pytest.raises(InputError, match=r"line 2.*is not a number"):
-        sheet_of(tmp_path, [cell]).numbers("value")
+        sheet_of(tmp_path, [cell]).number_table(["value"])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Turns a sheet in the standard columns into checked visits."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import pandas as pd
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, Feature
 from cogfuse.core.sheets import Sheet
-from cogfuse.core.sheets.cells import each_distinct
 
 MAX_MONTH = 1200
 MAX_VISITS_A_PERSON = 2000
@@ -35,9 +35,15 @@ def parse_visits(sheet: Sheet, declared: Mapping[str, Feature], folder: Path) ->
             )
     if sheet.cells.empty:
         raise InputError(f"{sheet.name} has a header but no visits. Add one row for each visit.")
-    scales = CLOCKS | STANDARD_FEATURES | dict(declared)
-    order = [*KEY_COLUMNS, *STANDARD_FEATURES, *sorted(declared), *CONTEXT_COLUMNS]
-    visits = pd.DataFrame({name: _column(sheet, name, scales, folder) for name in order if name in sheet.cells})
+    leading, context = (
+        pd.DataFrame({name: _column(sheet, name, folder) for name in names if name in sheet}, sheet.cells.index)
+        for names in ([*KEY_COLUMNS, *STANDARD_FEATURES], CONTEXT_COLUMNS)
+    )
+    extra = sheet.number_table([name for name in sorted(declared) if name in sheet and name not in leading], YES_NO)
+    for name in extra:
+        if is_bounded(declared[name]):
+            _within_scale(sheet, extra[name], declared[name])
+    visits = pd.concat([leading, extra, context], axis=1, copy=False)
     for key in KEY_COLUMNS:
         if visits[key].isna().any():
             raise sheet.error(visits[key].isna().idxmax(), key, "the cell is empty. Fill it in or delete the row.")
@@ -47,7 +53,7 @@ def parse_visits(sheet: Sheet, declared: Mapping[str, Feature], folder: Path) ->
     return visits
 
 
-def _column(sheet: Sheet, name: str, scales: Mapping[str, Feature], folder: Path) -> pd.Series:
+def _column(sheet: Sheet, name: str, folder: Path) -> pd.Series:
     if name == "subject":
         return sheet.ids(name)
     if name == "site":
@@ -58,10 +64,7 @@ def _column(sheet: Sheet, name: str, scales: Mapping[str, Feature], folder: Path
         return sheet.text(name).map(lambda path: scan_path(folder, path), na_action="ignore")
     if name in SPELLINGS:
         return _categories(sheet, name)
-    text = sheet.text(name)
-    if words := WORDS.get(name, {} if name in STANDARD_FEATURES or name in CLOCKS else YES_NO):
-        text = pd.Series(each_distinct(text, lambda cell: words.get(cell.lower(), cell)), text.index, object)
-    return _within_scale(sheet, sheet.numbers_in(text, name), scales[name])
+    return _within_scale(sheet, sheet.numbers(name, words=WORDS.get(name)), (CLOCKS | STANDARD_FEATURES)[name])
 
 
 def scan_path(folder: Path, written: str) -> str:
@@ -70,13 +73,17 @@ def scan_path(folder: Path, written: str) -> str:
 
 def _categories(sheet: Sheet, name: str) -> pd.Series:
     text = sheet.text(name).dropna()
-    values = text.str.lower().map(SPELLINGS[name])
+    values = text.str.lower().str.rstrip(".").map(SPELLINGS[name])
     if values.isna().any():
         line = values.isna().idxmax()
         levels = " or ".join(dict.fromkeys(SPELLINGS[name].values()))
         problem = f"'{text[line]}' is not {levels}. Correct it, or map the codes with `cogfuse import`."
         raise sheet.error(line, name, problem)
     return values.astype(object).reindex(sheet.cells.index)
+
+
+def is_bounded(feature: Feature) -> bool:
+    return bool(feature.levels) or math.isfinite(feature.low) or math.isfinite(feature.high)
 
 
 def outside_scale(values: pd.Series, feature: Feature) -> pd.Series:
@@ -113,7 +120,7 @@ def refuse_contradictions(sheet: Sheet, visits: pd.DataFrame) -> None:
         twins = ids[(folded == folded[folded.duplicated()].iloc[0]).to_numpy()]
         raise InputError(
             f"{sheet.name}, lines {twins.index[0]} and {twins.index[1]}: the ids '{twins.iloc[0]}' and "
-            f"'{twins.iloc[1]}' differ only in case or spaces. Spell one person one way, or tell two apart more clearly."
+            f"'{twins.iloc[1]}' differ only in case or spaces. Spell one person one way, or rename one of two."
         )
     for name in visits.columns.intersection(UNCHANGING):
         _refuse_conflicts(sheet, visits, ["subject"], name, "It cannot change: correct it, or check the ids.")
@@ -147,14 +154,16 @@ def _one_row_a_visit(sheet: Sheet, visits: pd.DataFrame) -> pd.DataFrame:
             f"{sheet.name}: subject {counts.index[0]} has {counts.iloc[0]:,} visits, past the limit of "
             f"{MAX_VISITS_A_PERSON:,}. Check that 'subject' holds one id for each person."
         )
-    return visits.sort_values(keys, ignore_index=True)
+    if not pd.MultiIndex.from_frame(visits[keys]).is_monotonic_increasing:  # sorting copies a wide table
+        visits = visits.sort_values(keys)
+    return visits.set_axis(pd.RangeIndex(len(visits)), copy=False)
 
 
 def _check_clock(source: str, visits: pd.DataFrame) -> None:
     """Months given in days or years, and a baseline age on every row, show as two clocks that disagree."""
     if "age" not in visits:
         return
-    people = visits.dropna(subset="age").groupby("subject")[["month", "age"]]
+    people = visits[["subject", "month", "age"]].dropna().groupby("subject")[["month", "age"]]
     span = people.last() - people.first()
     years, aged = span["month"] / 12, span["age"]
     long_enough = (years >= 3) | (aged >= 3)  # whole-year ages say little about shorter spans

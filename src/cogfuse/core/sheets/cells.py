@@ -13,7 +13,10 @@ BLANKS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "nat", "<na>", "null", "none", "missing", "\\n", ".", "?", "-", "--", "#n/a"}
     | {"\N{EN DASH}", "\N{EM DASH}"}
 )
-INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+UNDECODED = "\N{REPLACEMENT CHARACTER}"
+CELLS_A_BLOCK = 500_000
+# Invisible marks go, and the full-width forms of East Asian keyboards become the usual ones.
+PLAIN_FORMS = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060")) | {n + 0xFEE0: n for n in range(33, 127)}
 # The apostrophe that `write_table` and spreadsheets put before text that looks like a formula.
 GUARDED = re.compile(r"'+[=+\-@\t\r]")
 # How exports keep a spreadsheet from dropping an id's zeros.
@@ -42,7 +45,7 @@ def cell_text(value: Any) -> str:
 
 def _cleaned(text: str) -> str:
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text.translate(INVISIBLE))
+        text = unicodedata.normalize("NFC", text.translate(PLAIN_FORMS))
     text = text.strip()
     if text.startswith("'") and GUARDED.match(text):
         return text[1:].strip()

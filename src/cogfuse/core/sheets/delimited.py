@@ -7,6 +7,7 @@ from itertools import chain, islice, takewhile
 from typing import TextIO
 
 from cogfuse.core.errors import InputError
+from cogfuse.core.sheets.cells import UNDECODED
 from cogfuse.core.sheets.layout import HEADER_SEARCH_ROWS, Row, find_header
 
 SEPARATORS = ",;\t| "
@@ -18,8 +19,6 @@ def split_text(name: str, file: TextIO, expected: Collection[str]) -> tuple[str,
     """The separator and the rows."""
     lines = _lines(name, file)
     head = list(islice(lines, HEADER_SEARCH_ROWS))
-    if any("\0" in line for line in head):
-        raise InputError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8' or as an .xlsx workbook.")
     if head and (stated := STATED_SEPARATOR.fullmatch(head[0])):
         separator, head[0] = stated[1], "\n"
     else:
@@ -35,7 +34,9 @@ def _lines(name: str, file: TextIO) -> Iterator[str]:
     while line := file.readline(MAX_LINE_CHARACTERS):
         if len(line) == MAX_LINE_CHARACTERS:
             raise InputError(f"{name} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
-        yield line
+        if "\0" in line and (line.count("\0") > len(line) / 3 or UNDECODED in line):
+            raise InputError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8' or as an .xlsx workbook.")
+        yield line.replace("\0", "")  # fixed-width exports pad with it
 
 
 def _fit(head: list[str], separator: str, expected: Collection[str]) -> tuple[float, ...]:
@@ -68,7 +69,7 @@ def _rows(name: str, lines: Iterable[str], separator: str) -> Iterator[Row]:
             start = reader.line_num + 1
     except csv.Error:
         raise InputError(
-            f'{name}, line {start}: a quote (") is not closed where its field ends. Close it, or double it if it is text.'
+            f'{name}, line {start}: a quote (") is not closed where its field ends. Close it, or double it.'
         ) from None
 
 

@@ -8,15 +8,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cogfuse.core.errors import InputError
-from cogfuse.core.sheets.cells import cell_text, column_key, each_distinct
+from cogfuse.core.sheets.cells import CELLS_A_BLOCK, cell_text, column_key, each_distinct
 from cogfuse.core.sheets.numbers import parse_number
 
 HEADER_SEARCH_ROWS = 50
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 100_000
-MAX_CELLS = 200_000_000  # of the columns that are kept
-CELLS_A_BLOCK = 500_000
-SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|median|count|sd|min|max):?")
+MAX_CELLS = 1_000_000_000  # of the columns that are kept
+SUMMARY = re.compile(r"(?i)(grand )?(total[es]?|sum|summe|gesamt|mean|average|median|count|n ?= ?\d+)( ?[(:].*)?")
+# These are also names and initials, so they count only under another summary row.
+FURTHER_SUMMARY = re.compile(r"(?i)(sd|std|min|max|n):?")
 RULER = re.compile(r"[-=:+ ]{3,}")
 
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
@@ -76,7 +77,8 @@ class Body:
     def read(self, rows: Iterable[Row]) -> np.ndarray:
         width, positions = len(self.header), self.positions
         keeps_all, lead = len(positions) == width, next(at for at, name in enumerate(self.header) if name)
-        blocks, block = [], []
+        grid = np.empty(0, object)
+        block: list[str] = []
         totals: dict[int, str] = {}  # the run of summary rows that ends at the latest row
         for line, cells in rows:
             first = next(filter(str.strip, cells), "").strip()
@@ -85,7 +87,7 @@ class Body:
             if self._is_aside(cells, first, lead):
                 self.skipped[line] = first
                 continue
-            if SUMMARY.fullmatch(first):
+            if SUMMARY.fullmatch(first) or (totals and FURTHER_SUMMARY.fullmatch(first)):
                 totals[line] = first
             else:
                 totals.clear()
@@ -97,10 +99,9 @@ class Body:
             self.lines.append(line)
             if len(block) >= CELLS_A_BLOCK or len(self.lines) > MAX_ROWS:
                 check_size(self.name, len(self.lines), width, len(self.lines) * len(positions))
-                blocks.append(each_distinct(np.array(block, object), cell_text))
-                block = []
-        blocks.append(each_distinct(np.array(block, object), cell_text))
-        grid = np.concatenate(blocks).reshape(len(self.lines), len(positions))
+                _move(block, grid)
+        _move(block, grid)
+        grid = grid.reshape(len(self.lines), len(positions))
         self.skipped |= totals
         del self.lines[len(self.lines) - len(totals) :]
         return grid[: len(self.lines)]
@@ -111,7 +112,7 @@ class Body:
             return [key for key in map(column_key, cells) if key] == [
                 key for key in map(column_key, self.header) if key
             ]
-        if not (" " in first or first[0] in "#*-=:" or first[-1] == ":") or len(self.header) == 1:
+        if not (" " in first or first[0] in "#*-=:`" or first[-1] == ":") or len(self.header) == 1:
             return False
         filled = [cell for cell in cells if cell.strip()]
         if len(filled) == 1 or all(RULER.fullmatch(cell) for cell in filled):
@@ -139,6 +140,14 @@ class Body:
             "Put quotes round any value that holds the separator" if length > len(self.header) else "Complete the row"
         )
         return InputError(f"{self.name}, line {line}: {length} fields, but the header has {len(self.header)}. {mend}.")
+
+
+def _move(block: list[str], grid: np.ndarray) -> None:
+    """Grows `grid` in place, since joining blocks at the end would need twice the memory."""
+    start = len(grid)
+    grid.resize(start + len(block), refcheck=False)
+    grid[start:] = each_distinct(np.fromiter(block, object, len(block)), cell_text)
+    block.clear()
 
 
 def check_size(name: str, rows: int, columns: int, cells: int) -> None:

@@ -8,6 +8,7 @@ POINT, COMMA = ".", ","
 MARKS = {"point": POINT, "comma": COMMA}
 # One mark before three digits: a decimal in one country, a thousand in another.
 AMBIGUOUS = re.compile(r"[+\-\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")
+PLAIN = re.compile(r"-?\d+(?:\.\d+)?(?:e[+-]?\d+)?", re.ASCII)
 TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019", "-   '")
 
 

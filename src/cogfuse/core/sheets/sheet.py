@@ -1,6 +1,6 @@
 """A table as text, and its columns as ids, numbers and dates."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.sheets.cells import BLANKS, cell_text, column_key, each_distinct
+from cogfuse.core.sheets.cells import BLANKS, CELLS_A_BLOCK, UNDECODED, cell_text, column_key, each_distinct
 from cogfuse.core.sheets.dates import parse_date
-from cogfuse.core.sheets.numbers import AMBIGUOUS, COMMA, MARKS, POINT, marks_shown, parse_number
+from cogfuse.core.sheets.numbers import AMBIGUOUS, COMMA, MARKS, PLAIN, POINT, marks_shown, parse_number
 
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal["point", "comma"]
-UNDECODED = "\N{REPLACEMENT CHARACTER}"
 
 
 @dataclass(frozen=True)
@@ -106,9 +105,12 @@ class Sheet:
         values = each_distinct(cells, lambda text: np.nan if text.lower() in BLANKS else text)
         return pd.Series(values, cells.index, object, column)
 
-    def numbers(self, column: str, strict: bool = True) -> pd.Series:
-        """The column as floats. A cell that is not a number is an error, or NaN if not `strict`."""
-        return self.numbers_in(self.text(column), column, strict)
+    def numbers(self, column: str, strict: bool = True, words: Mapping[str, str] | None = None) -> pd.Series:
+        """The column as floats. A cell that is neither a number nor in `words` is an error, or NaN if not `strict`."""
+        text = self.text(column)
+        if words:
+            text = pd.Series(each_distinct(text, lambda cell: words.get(cell.lower(), cell)), text.index, object)
+        return self.numbers_in(text, column, strict)
 
     def numbers_in(self, text: pd.Series, column: str, strict: bool = True) -> pd.Series:
         """Like `numbers`, for text taken from `column` and changed since."""
@@ -117,6 +119,27 @@ class Sheet:
         if strict:
             self._refuse_unread(text, np.isnan(values), column, "a number")
         return pd.Series(values, text.index, name=column)
+
+    def number_table(self, columns: Sequence[str], words: Mapping[str, str] | None = None) -> pd.DataFrame:
+        """`numbers` for thousands of columns at once. `words`, in lower case, stand for numbers."""
+        positions = self.cells.columns.get_indexer(columns)
+        self.require(*(column for column, position in zip(columns, positions, strict=True) if position < 0))
+        values = np.full((len(self.cells), len(columns)), np.nan)
+        unusual = np.array([column in self.clashes for column in columns], bool)
+
+        def plain(cell: str) -> float:
+            """Infinity marks a cell that needs its column's full reading."""
+            if PLAIN.fullmatch(cell) and not (AMBIGUOUS.fullmatch(cell) and not self._points_are_decimal):
+                return float(cell)
+            return np.nan if cell.lower() in BLANKS else np.inf
+
+        for rows, block in self._blocks(positions):
+            filled = block.astype(bool)
+            values[rows][filled] = each_distinct(block[filled], plain, float)
+            unusual |= np.isinf(values[rows]).any(axis=0)
+        for position in np.flatnonzero(unusual):
+            values[:, position] = self.numbers(columns[position], words=words)
+        return pd.DataFrame(values, self.cells.index, list(columns), copy=False)
 
     def dates(self, column: str, order: DateOrder | None = None, strict: bool = True, years_ago: int = 0) -> pd.Series:
         """The column as days. `order` is a format's own; two-digit years end at least `years_ago` before now."""
@@ -149,9 +172,27 @@ class Sheet:
             problem = f"'{text.iloc[bad[0]][:60]}' is not {kind}. Correct it or leave it empty."
             raise self.error(text.index[bad[0]], column, problem)
 
+    def _blocks(self, columns: Any = slice(None)) -> Iterator[tuple[slice, np.ndarray]]:
+        grid = self.cells.to_numpy()
+        step = max(CELLS_A_BLOCK // max(grid.shape[1], 1), 1)
+        for start in range(0, len(grid), step):
+            yield slice(start, start + step), grid[start : start + step, columns]
+
+    def _shows(self, mark: str) -> bool:
+        return any(mark in marks_shown(pd.unique(block.ravel())) for _, block in self._blocks())
+
     @cached_property
     def _marks_in_file(self) -> set[str]:
-        return marks_shown(pd.unique(self.cells.to_numpy().ravel("K")))
+        return {mark for mark in (POINT, COMMA) if self._shows(mark)}
+
+    @cached_property
+    def _points_are_decimal(self) -> bool:
+        """Whether '1.234' is a decimal in a column that shows nothing else, as in nearly any comma-separated file."""
+        if self.separator is None or self.dialect.decimal:
+            return self.separator is None or self.dialect.decimal == "point"
+        if self.separator == ",":
+            return self._shows(POINT) or not self._shows(COMMA)
+        return self._marks_in_file == {POINT}
 
     def _decimal_mark(self, text: pd.Series, column: str) -> str:
         """The mark that settles cells such as '1.234': the stated one, the column's own, or else the file's."""
@@ -162,9 +203,10 @@ class Sheet:
             return POINT
         if self.dialect.decimal:
             return MARKS[self.dialect.decimal]
-        marks = marks_shown(distinct) or self._marks_in_file
-        if only_points and self.separator == "," and marks != {COMMA}:
-            return POINT  # as in nearly every comma-separated file
+        marks = marks_shown(distinct)
+        if only_points and not marks and self._points_are_decimal:
+            return POINT
+        marks = marks or self._marks_in_file
         if len(marks) == 1:
             return next(iter(marks))
         cell = open_cells[0]
