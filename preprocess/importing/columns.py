@@ -80,7 +80,7 @@ class Column(Settings):
 
     model_config = ConfigDict(populate_by_name=True, coerce_numbers_to_str=True)
 
-    sources: Texts = Field((), alias="from")  # in each row, the first that has a value
+    sources: Texts = Field(default=(), alias="from")  # in each row, the first that has a value
     sum: Texts = ()  # where no source has one; a missing part makes it missing
     product: Texts = ()  # likewise
     unit: str | None = None

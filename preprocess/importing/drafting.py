@@ -70,8 +70,9 @@ def draft_mapping(sheet: Sheet) -> str:
         lines.append(f"  {target}: {_yaml({'from': written, **column} if column else written)}{note}")
     others = [names[key] for key in names if key not in found.values()][:MOST_LISTED]
     if others:
-        lines += ["features:  # Other predictors. Take none that summarises the future, such as a final diagnosis."]
-        lines += [f"  # {_yaml(stem)}: {_yaml({'from': written, 'modality': 'cognition'})}" for stem, written in others]
+        lines += ["# Other predictors. Take none that summarises the future, such as a final diagnosis."]
+        lines += ["features:  # a modality is static (fixed at baseline), cognition, mri, or a word of your own"]
+        lines += [f"  # {_yaml(stem)}: {_yaml({'from': written, 'modality': TO_FILL})}" for stem, written in others]
     return INTRODUCTION + "\n".join(lines) + "\n"
 
 

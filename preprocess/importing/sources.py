@@ -47,6 +47,8 @@ def read_any_table(download: Download, mapping: TableMapping | None, frame: pd.D
 
 
 def _only_table(download: Download) -> Path:
+    if table := _cohort_table(download.path):
+        return table
     if len(download.tables) == 1:
         return download.tables[0]
     names = some(path.name for path in download.tables or download.files)
@@ -72,17 +74,21 @@ def _check_standard(sheet: Sheet) -> None:
 
 
 def _is_cohort(download: Download) -> bool:
-    path = download.path
+    return _cohort_table(download.path) is not None
+
+
+def _cohort_table(path: Path) -> Path | None:
     described = (path if path.is_dir() else path.parent) / DESCRIPTION_FILE
     if not described.is_file():
-        return False
+        return None
     table = described.parent / str(read_yaml(described).get("table", VISITS_FILE))
-    return table.is_file() and (path.is_dir() or path.resolve() in (described.resolve(), table.resolve()))
+    named = path.is_dir() or path.resolve() in (described.resolve(), table.resolve())
+    return table if named and table.is_file() else None
 
 
 def _read_cohort(download: Download) -> Draft:
     cohort = read_cohort(download.path)
-    download.audit.used(download.path, "a cohort")
+    download.audit.used(_cohort_table(download.path) or download.path, "a cohort's visits")
     rules = cohort.notes.get("rules")
     download.audit.rules |= rules if isinstance(rules, dict) else {}
     return Draft(cohort.visits, cohort.name, cohort.study, cohort.declared, cohort.freesurfer, cohort.simulated)

@@ -22,7 +22,10 @@ CLOCK_COLUMNS = ("month", "date", "age")
 
 def with_standard_columns(mapping: TableMapping, sheet: Sheet) -> TableMapping:
     """The mapping, plus each column that has its standard name already and is put to no other use."""
-    spoken_for = {*mapping.columns, *map(column_key, mapping.sources)} - set(map(column_key, mapping.keep))
+    spoken_for = set(mapping.columns)
+    for name, column in mapping.columns_of(next(iter(mapping.waves), "")).items():
+        if not column.when and not name.endswith("month"):  # a column that also gives a time is still itself
+            spoken_for.update(map(column_key, column.names))
     if "date" in mapping.columns:
         spoken_for.add("month")  # beside a date, it may be the calendar's
     standard = {name: Column() for name in TARGETS if name in sheet and name not in spoken_for}

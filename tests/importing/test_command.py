@@ -71,7 +71,8 @@ def test_users_text_stays_text(tmp_path):
     import_cohort(
         pd.DataFrame({"subject": ids, "month": 0, "mmse": [28, 99], "moca": 20, "<b>$x$": 1}), tmp_path / "out"
     )
-    assert read_cohort(tmp_path / "out").people == ids
+    cohort = read_cohort(tmp_path / "out")
+    assert (cohort.people, cohort.study) == (ids, None)
     assert "&lt;b&gt;$x$" in (tmp_path / "out" / "audit.html").read_text()
     assert ",'=cmd()," in (tmp_path / "out" / "audit.csv").read_text()
 

@@ -109,6 +109,12 @@ def test_a_date_fills_in_for_an_empty_month(imported):
     assert visits.round().values.tolist() == [["a", 0, "CN", "2019-01-01"], ["a", 12, "MCI", "2020-01-01"]]
 
 
+def test_a_standard_name_is_not_trusted_once_the_mapping_says_what_the_column_is(imported):
+    columns = {"cdrsb": "CDR", "month": {"from": "age", "unit": "years"}, "mmse": None}
+    visits, _ = imported("subject,age,CDR,mmse\na,70,1,5\na,71.5,2,5\n", {"columns": columns})
+    assert visits.to_dict("list") == {"subject": ["a", "a"], "month": [0, 18], "age": [70, 71.5], "cdrsb": [1, 2]}
+
+
 def test_rows_of_one_visit(imported):
     text = "subject,month,mmse,moca\na,0,28,\na,0,27,22\n"
     with pytest.raises(InputError, match="lines 2 and 3: subject a has two values of 'mmse'"):

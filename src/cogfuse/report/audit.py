@@ -1,5 +1,6 @@
 """The page that goes with an imported cohort: who is in it, what is missing, and what the import changed."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,14 +8,18 @@ import pandas as pd
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.errors import some
-from cogfuse.core.features import DIAGNOSES, STATIC, Feature
+from cogfuse.core.features import DIAGNOSES, STANDARD_FEATURES, STATIC, Feature
 from cogfuse.report.page import NO_VALUE, Page
 
 MOST_FEATURES = 45
 MOST_ROWS = 200
 MOST_YEARS = 15
 # The level whose share is reported, for columns that are not summarised by a mean.
-SHARES = {"sex": ("Female", ["female"]), "married": ("Married", [1]), "apoe4": ("APOE e4 carrier", [1, 2])}
+SHARES: dict[str, tuple[str, Sequence[object]]] = {
+    "sex": ("Female", ["female"]),
+    "married": ("Married", [1]),
+    "apoe4": ("APOE e4 carrier", [1, 2]),
+}
 
 
 def write_audit(cohort: Cohort, audit: pd.DataFrame, source: str, path: Path) -> None:
@@ -60,19 +65,20 @@ def table_one(cohort: Cohort, features: dict[str, Feature]) -> pd.DataFrame:
     labels = {"_visits": "Visits a person", "_years": "Follow-up, years"}
     labels |= {n: f"{f.label}, {f.unit}" if f.unit else f.label for n, f in features.items() if n != "dx"}
     for name, label in labels.items():
-        cells = [_summary(group[name].dropna(), name) for group in groups.values()]
-        rows.append([SHARES[name][0] if name in SHARES else label, *cells, f"{first[name].isna().sum():,}"])
+        yes_or_no = name in features and name not in STANDARD_FEATURES and set(first[name].dropna()) == {0, 1}
+        label, counted = SHARES.get(name, (label, [1] if yes_or_no else []))
+        size = 0 if counted else first[name].abs().mean()
+        places = 0 if size >= 200 else 1 if size >= 2 else 2
+        cells = [_summary(group[name].dropna(), counted, places) for group in groups.values()]
+        rows.append([label, *cells, f"{first[name].isna().sum():,}"])
     return pd.DataFrame(rows, columns=["", *groups, "Missing"])
 
 
-def _summary(values: pd.Series, name: str) -> str:
+def _summary(values: pd.Series, counted: Sequence[object], places: int) -> str:
     if values.empty:
         return NO_VALUE
-    if name in SHARES:
-        counted = values.isin(SHARES[name][1])
-        return f"{counted.sum():,} ({counted.mean():.0%})"
-    size = values.abs().mean()
-    places = 0 if size >= 1000 else 1 if size >= 2 else 2
+    if counted:
+        return f"{values.isin(counted).sum():,} ({values.isin(counted).mean():.0%})"
     return f"{values.mean():,.{places}f}" + (f" ({values.std():,.{places}f})" if len(values) > 1 else "")
 
 

@@ -60,7 +60,8 @@ def import_cohort(
         from cogfuse.report.audit import write_audit  # loads matplotlib
 
         with result_folder(Path(out), overwrite) as workspace:
-            write_cohort(cohort, workspace.folder)
+            # A name would stand for the study, and two exports of one clinic would then seem to share no people.
+            write_cohort(cohort if cohort.study else replace(cohort, name=""), workspace.folder)
             write_table(audit, workspace.folder / AUDIT_TABLE)
             write_audit(cohort, audit, f"{download.path} ({kind})", workspace.folder / AUDIT_PAGE)
     _summarise(cohort, audit, kind, out)

@@ -77,7 +77,7 @@ class Body:
     def read(self, rows: Iterable[Row]) -> np.ndarray:
         width, positions = len(self.header), self.positions
         keeps_all, lead = len(positions) == width, next(at for at, name in enumerate(self.header) if name)
-        grid = np.empty(0, object)
+        grid: np.ndarray = np.empty(0, object)
         block: list[str] = []
         totals: dict[int, str] = {}  # the run of summary rows that ends at the latest row
         for line, cells in rows:

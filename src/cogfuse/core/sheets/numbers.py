@@ -8,7 +8,7 @@ POINT, COMMA = ".", ","
 MARKS = {"point": POINT, "comma": COMMA}
 # One mark before three digits: a decimal in one country, a thousand in another.
 AMBIGUOUS = re.compile(r"[+\-\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")
-PLAIN = re.compile(r"-?\d+(?:\.\d+)?(?:e[+-]?\d+)?", re.ASCII)
+PLAIN = re.compile(r"-?\d{1,99}(?:\.\d+)?(?:e[+-]?\d\d?)?", re.ASCII)
 TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019", "-   '")
 
 
@@ -31,6 +31,8 @@ def _read(text: str, mark: str) -> float:
 
 def parse_number(text: str, mark: str = POINT) -> float:
     """NaN if `text` is no number. `mark` decides only what the text itself leaves open."""
+    if mark == POINT and PLAIN.fullmatch(text):
+        return float(text)
     value = _read(text, mark)
     return _read(text, COMMA if mark == POINT else POINT) if math.isnan(value) else value
 

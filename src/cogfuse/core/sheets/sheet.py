@@ -137,7 +137,7 @@ class Sheet:
             filled = block.astype(bool)
             values[rows][filled] = each_distinct(block[filled], plain, float)
             unusual |= np.isinf(values[rows]).any(axis=0)
-        for position in np.flatnonzero(unusual):
+        for position in np.flatnonzero(unusual).tolist():
             values[:, position] = self.numbers(columns[position], words=words)
         return pd.DataFrame(values, self.cells.index, list(columns), copy=False)
 

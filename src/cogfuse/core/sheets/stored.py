@@ -94,5 +94,5 @@ def r_frame(path: Path, expected: Collection[str], name: str | None) -> pd.DataF
     frames = {key: value.rename_axis(index=None) for key, value in tables.items() if isinstance(value, pd.DataFrame)}
     scores = {key: len(set(map(column_key, frame.columns)).intersection(expected)) for key, frame in frames.items()}
     frame = frames[_chosen(path, scores, name)]
-    check_size(str(path), *frame.shape, frame.size)
+    check_size(str(path), len(frame), len(frame.columns), frame.size)
     return frame
