@@ -1,0 +1,115 @@
+"""Rebuilds ADNIMERGE's features from the tables by domain."""
+
+import numpy as np
+import pandas as pd
+
+from cogfuse.core.errors import InputError
+from cogfuse.core.sheets import Sheet
+from cogfuse.preprocess.importing import Download
+from cogfuse.preprocess.studies.adni.clock import KEYS, Clock
+from cogfuse.preprocess.studies.adni.forms import read_form
+from cogfuse.preprocess.studies.adni.volumes import read_scans, with_volumes
+from cogfuse.preprocess.studies.calendar import SCREENING, of_people, placed, stacked
+from cogfuse.preprocess.studies.cells import RID, ids_of, midpoints, numbers_of, text_of, years_and_months
+from cogfuse.preprocess.studies.people import corrected_moca, death_months, latest, unchanging
+from cogfuse.preprocess.studies.settings import settings_of
+from cogfuse.preprocess.studies.tables import Shelf
+
+# In the order in which their dates are trusted to be the visit's.
+FORMS = (
+    "registry",
+    "diagnosis",
+    "adas",
+    "adas_of_adni1",
+    "mmse",
+    "cdr",
+    "faq",
+    "ravlt",
+    "moca",
+    "csf",
+    "amyloid",
+    "glucose",
+)
+DEATH_TABLES = ("events_to_adni2", "events_from_adni3")
+
+
+def read_domains(shelf: Shelf) -> tuple[pd.DataFrame, Clock, tuple[str, ...]]:
+    """The visits, their clock and FreeSurfer's versions."""
+    download, audit = shelf.download, shelf.download.audit
+    genotypes = read_form(shelf, "apoe", sheet) if (sheet := shelf.sheet("apoe")) else None
+    forms = {sheet.name: read_form(shelf, role, sheet) for role in FORMS if (sheet := shelf.sheet(role))}
+    scans = read_scans(shelf)
+    filled = {name: rows[_measures(rows).notna().any(axis=1)] for name, rows in forms.items()}
+    if not scans and not any(map(len, filled.values())):
+        raise InputError(f"{download.path} has no ADNI table with visits in it. Add DXSUM, MMSE, CDR or others.")
+    held = [rows[rows["date"].notna() | rows.index.isin(filled[name].index)] for name, rows in forms.items()]
+    clock = Clock([*held, *scans.values()], download)
+    visits = stacked([placed(clock.coded(rows), clock.months(rows), name, audit) for name, rows in filled.items()])
+    visits = visits.sort_values("code", key=lambda codes: codes == SCREENING, kind="stable", ignore_index=True)
+    versions: tuple[str, ...] = ()
+    if scans:
+        visits, versions = with_volumes(visits, list(scans.values()), clock, download)
+    visits = _enrolled(visits, clock, download)
+    sites = stacked([rows[["subject", "site"]] for rows in forms.values()]).groupby("subject")["site"].first()
+    visits["site"] = of_people(visits["subject"], sites)
+    if genotypes is not None:
+        visits["apoe4"] = of_people(visits["subject"], unchanging(genotypes, "apoe4", audit))
+    audit.rule("diagnosis", "DXSUM's diagnosis at each visit, of any cause. Baseline's goes before screening's.")
+    return visits, clock, versions
+
+
+def with_people(visits: pd.DataFrame, shelf: Shelf, clock: Clock) -> pd.DataFrame:
+    """Adds what PTDEMOG says of each person, and the MoCA, which needs their education."""
+    audit = shelf.download.audit
+    visits = visits.assign(education=np.nan)
+    if sheet := shelf.sheet("demographics"):
+        rows = read_form(shelf, "demographics", sheet).assign(birth=_births(sheet))
+        months = clock.months(rows)
+        # A row that names no visit or date is from entry only if it is the person's only one.
+        timeless = rows[["viscode", "viscode2", "date"]].isna().all(axis=1) & ~rows["subject"].duplicated(keep=False)
+        rows["month"] = months.mask((months <= 0) | timeless, -1e6)
+        visits["sex"] = of_people(visits["subject"], unchanging(rows, "sex", audit))
+        visits["age"] = clock.calendar.ages(visits, rows.sort_values("month").groupby("subject")["birth"].first())
+        for name in ("education", "married"):
+            visits[name] = latest(visits, rows, name)
+        audit.rule("age", "From the month of birth, taken as the 15th; from 1 July where only the year is given.")
+    if "raw_moca" in visits:
+        visits["moca"] = corrected_moca(visits["raw_moca"], visits["education"], audit).fillna(visits["moca"])
+    return visits
+
+
+def deaths(visits: pd.DataFrame, shelf: Shelf, clock: Clock) -> pd.Series:
+    """`death_month` from the logs of adverse events, which since ADNI3 give only the year, written as 1 January."""
+    tables = []
+    for sheet in filter(None, map(shelf.sheet, DEATH_TABLES)):
+        text, subjects = text_of(sheet, "AEHDTHDT"), ids_of(sheet, RID, "RID", "PTID")
+        dates = sheet.dates("aehdthdt", strict=False) if "aehdthdt" in sheet else pd.to_datetime(text)
+        exact = dates.notna() & (dates.dt.dayofyear != 1)
+        dates = dates.where(exact, midpoints(years_and_months(text)[0], pd.Series(np.nan, text.index)))
+        months = clock.calendar.months_at(subjects, dates)
+        tables.append(pd.DataFrame({"subject": subjects, "month": months, "error": np.where(exact, 0.001, 6.1)}))
+    if not tables:
+        return pd.Series(np.nan, visits.index)
+    return death_months(visits, stacked(tables).sort_values("error", kind="stable"), shelf.download.audit)
+
+
+def _measures(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.drop(columns=[*KEYS, "site"])
+
+
+def _enrolled(visits: pd.DataFrame, clock: Clock, download: Download) -> pd.DataFrame:
+    if settings_of(download).adni.keep_screened:
+        return visits
+    only_screened = visits["subject"].isin(clock.calendar.only_screened)
+    if only_screened.all():
+        raise InputError(
+            f"{download.path} has only screening visits. Add DXSUM, or pass --set studies.adni.keep_screened=true."
+        )
+    download.audit.dropped_people(visits.loc[only_screened, "subject"], "screened, but never seen at baseline or later")
+    return visits[~only_screened].reset_index(drop=True)
+
+
+def _births(sheet: Sheet) -> pd.Series:
+    years, months = years_and_months(text_of(sheet, "PTDOB"))
+    years = years.fillna(years_and_months(text_of(sheet, "PTDOBYY"))[0])
+    return midpoints(years, months.fillna(numbers_of(sheet, "PTDOBMM")))

@@ -1,0 +1,38 @@
+"""ADNIMERGE, in any of its generations."""
+
+import pandas as pd
+
+from cogfuse.core.sheets import Sheet
+from cogfuse.preprocess.importing import DAYS_A_MONTH, months_between
+from cogfuse.preprocess.studies.adni.clock import KEYS, Clock, keys_of
+from cogfuse.preprocess.studies.calendar import of_people, placed
+from cogfuse.preprocess.studies.cells import dates_of, extracted, text_of
+from cogfuse.preprocess.studies.tables import Shelf
+
+MONTH_BL_DAYS = 30.5
+ROUNDING_MONTHS = 0.5
+
+
+def read_merge(shelf: Shelf, sheet: Sheet) -> tuple[pd.DataFrame, Clock, tuple[str, ...]]:
+    """The visits, their clock and FreeSurfer's versions. No `_bl` copy of a measure is read."""
+    download, audit = shelf.download, shelf.download.audit
+    keys = keys_of(sheet, audit)
+    rows = shelf.study.tables["merge"].values(sheet, download, keys["subject"])
+    clock = Clock([keys[KEYS]], download)
+    calendar = clock.calendar
+    stated = dates_of(sheet, audit, "EXAMDATE_bl").groupby(keys["subject"]).first()
+    calendar.origins = stated.combine_first(calendar.origins)
+    counted = (rows["years_bl"] * 12).fillna(rows["month_bl"] * MONTH_BL_DAYS / DAYS_A_MONTH)
+    months = months_between(of_people(keys["subject"], calendar.origins), keys["date"])
+    # The counts are rounded, but no spreadsheet can have swapped their day and month.
+    months = months.mask((months - counted).abs() > ROUNDING_MONTHS).fillna(counted)
+    months = months.fillna(clock.months(keys)).fillna(rows["m"].where(keys["viscode"].isna()))
+    entry_age = rows["entry_age"].groupby(rows["subject"]).transform("first")
+    rows = rows.assign(
+        age=entry_age + months / 12, date=keys["date"], site=rows["site"].where(rows["site"].notna(), keys["site"])
+    )
+    audit.rule("visits", "Time comes from the dates, else from Years_bl or Month_bl, and last from the visit code.")
+    audit.rule("age", "AGE, which is the age at entry, plus the time since baseline.")
+    audit.rule("diagnosis", "ADNIMERGE's DX at each visit. DX_bl, the group at enrolment, fills no gaps.")
+    versions = extracted(text_of(sheet, "FSVERSION"), r"(\d+\.\d+)").dropna().unique()
+    return placed(rows, months.mask(clock.failed(keys)), sheet.name, audit), clock, tuple(versions)

@@ -1,0 +1,1 @@
+"""BIDS datasets and Clinica's CAPS folders."""

@@ -1,0 +1,94 @@
+"""What a BIDS dataset and a CAPS folder hold, by the paths of their files."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from cogfuse.core.errors import InputError, some
+from cogfuse.preprocess.freesurfer.sessions import read_sessions
+from cogfuse.preprocess.importing import Download
+from cogfuse.preprocess.studies.cells import extracted
+
+NO_SESSION = ""
+SUBJECT, SESSION = r"(sub-[^\W_]+)", r"(ses-[^\W_]+)"
+NOT_RAW = {"derivatives", "sourcedata", "code"}
+ROOT_FILES = ("participants.tsv", "dataset_description.json")
+T1 = re.compile(r"sub-.*_T1w\.nii(\.gz)?")
+NOT_A_WHOLE_T1 = re.compile(r"_part-(phase|real|imag)_|_acq-hippo", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Folders:
+    raw: list[Path]  # the roots of BIDS datasets
+    caps: list[Path]  # the `subjects` folders of CAPS
+
+
+def find_folders(download: Download) -> Folders:
+    if not download.path.is_dir():
+        return Folders([], [])
+    raw, caps, depth = set(), set(), len(download.path.parts)
+    for folder in {path.parent for path in download.files}:
+        parts = folder.parts[depth:]
+        at = next((at for at, name in enumerate(parts) if name.startswith("sub-") or name == "phenotype"), None)
+        if at is None or "sourcedata" in parts:
+            continue
+        root = download.path.joinpath(*parts[:at])
+        if root.resolve().name == "subjects" and {"t1", "t1_linear"}.intersection(parts[at:]):
+            caps.add(root)
+        elif NOT_RAW.isdisjoint(parts[:at]):
+            raw.add(root)
+    return Folders(sorted(root for root in raw if any((root / name).is_file() for name in ROOT_FILES)), sorted(caps))
+
+
+def only(roots: list[Path], kind: str) -> Path | None:
+    if len(roots) > 1:
+        raise InputError(f"There are several {kind} here ({some(roots, 3)}). Give the folder of one.")
+    return roots[0] if roots else None
+
+
+def files_under(download: Download, root: Path | None) -> list[Path]:
+    """The files of the subjects' own folders."""
+    if root is None:
+        return []
+    depth = len(root.parts)
+    inside = (path for path in download.files if path.parts[:depth] == root.parts)
+    return [path for path in inside if path.parts[depth].startswith("sub-")]
+
+
+def labels(names: pd.Series) -> pd.DataFrame:
+    """The `subject` and `session` in each file's or FreeSurfer subject's name."""
+    sessions = extracted(names, SESSION)
+    return pd.DataFrame({"subject": extracted(names, SUBJECT), "session": sessions.where(sessions.notna(), NO_SESSION)})
+
+
+def images(download: Download, root: Path | None, folder: str) -> pd.DataFrame:
+    """`subject`, `session` and `scan`: of each session's T1 images, the first run, uncropped."""
+    found = [path for path in files_under(download, root) if path.parent.name == folder and T1.fullmatch(path.name)]
+    paths = []
+    for path in sorted(found, key=lambda path: ("desc-Crop" in path.name, "_ce-" in path.name, path.name)):
+        if NOT_A_WHOLE_T1.search(path.name) or not path.exists():
+            download.audit.ignored(
+                path, "not a whole T1 image" if path.exists() else "a link whose file is not fetched"
+            )
+        else:
+            paths.append(path)
+    rows = labels(pd.Series([path.name for path in paths], dtype=object))
+    rows["scan"] = pd.Series([str(path.absolute()) for path in paths], dtype=object)
+    return rows.drop_duplicates(["subject", "session"])
+
+
+def volumes(download: Download, raw: Path | None, caps: Path | None) -> pd.DataFrame:
+    """`subject`, `session`, `version`, `scan` and the volumes, from CAPS or else from one folder of derivatives."""
+    results = [path for path in download.files if path.name == "aseg.stats" or "_segmentationVolumes" in path.name]
+    pipelines = (
+        sorted((raw / "derivatives").glob("*"), key=lambda path: "freesurfer" not in path.name.lower()) if raw else []
+    )
+    sources = [root for root in (caps, *pipelines) if root and any(path.is_relative_to(root) for path in results)]
+    if not sources:
+        return labels(pd.Series(dtype=object)).assign(version=None, scan=None)
+    for other in sources[1:]:
+        download.audit.ignored(other, f"the volumes are from {sources[0]}")
+    sessions = read_sessions(download, sources[:1])
+    return labels(sessions.index.to_series()).join(sessions).drop_duplicates(["subject", "session"])

@@ -1,0 +1,32 @@
+"""The choices that the study readers leave open."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from cogfuse.core.settings import Settings, validated
+from cogfuse.preprocess.importing import Download
+
+
+class AdniSettings(Settings):
+    source: Literal["auto", "merge", "domains"]
+    keep_screened: bool
+    mix_freesurfer: bool
+    limit_csf: bool
+    floor_ravlt: bool
+
+
+class OasisSettings(Settings):
+    diagnosis: Literal["auto", "d1", "dx1"]
+    uncertain: Literal["CN", "MCI", "DEM"] | None
+
+
+class StudySettings(Settings):
+    visit_days: float = Field(ge=0, le=183)
+    impaired_not_mci: Literal["CN", "MCI"] | None
+    adni: AdniSettings
+    oasis3: OasisSettings
+
+
+def settings_of(download: Download) -> StudySettings:
+    return validated(StudySettings, download.settings.studies, "Settings under 'studies'")
