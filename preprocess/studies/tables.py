@@ -102,7 +102,7 @@ class Shelf:
     @cached_property
     def releases(self) -> dict[str, list[Path]]:
         """The files of each table, by its name in upper case, the newest first."""
-        found: dict[str, list[Path]] = Field(default_factory=dict)
+        found: dict[str, list[Path]] = {}
         for path in self.download.tables:
             if match := self._parts(path):
                 found.setdefault(match["name"].upper(), []).append(path)
