@@ -38,7 +38,7 @@ class Mixed(Forecaster[MixedSettings]):
         self.diagnosis = Logistic.learn(
             self._diagnosis_inputs(table, pairs),
             schema.class_labels(table)[pairs.target],
-            pairs.weights(settings.by_person),
+            pairs.weights(settings.weight_by_person),
             len(schema.classes),
             settings.logistic_penalty,
         )

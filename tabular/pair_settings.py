@@ -10,7 +10,7 @@ from cogfuse.core.schema import Schema
 
 class PairSettings(ForecasterSettings):
     most_pairs_a_person: PositiveInt | None
-    by_person: float = Field(ge=0, le=1)  # at 0 every pair counts alike, at 1 every person does
+    weight_by_person: float = Field(ge=0, le=1)  # at 0 every pair counts alike, at 1 every person does
 
     def pairs(self, cohort: Cohort, schema: Schema) -> Pairs:
         return training_pairs(cohort, schema, self.most_pairs_a_person, self.seed)

@@ -1,6 +1,6 @@
 extends: forecaster
 default:
-  sources: 4
+  sources: 10
   iterations: 1500
   margin: 0.25
   # learned: a logistic regression on the forecast curves. cdrsb: the published cut-offs, if the cohort has CDR-SB.
@@ -8,7 +8,7 @@ default:
   # These three are the logistic regression's.
   logistic_penalty: 10.0
   most_pairs_a_person: 30
-  by_person: 0.5
+  weight_by_person: 0.5
 paper:
   iterations: 2500
   margin: 0

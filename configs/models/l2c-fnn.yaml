@@ -2,7 +2,7 @@ extends: forecaster
 include: {training: training}
 default:
   most_pairs_a_person: 200
-  by_person: 0.5
+  weight_by_person: 0.5
   layers: 2
   width: 128
   dropout: 0.3
@@ -13,7 +13,7 @@ default:
   training: {epochs: 25, samples_an_epoch: 12000, batch_size: 256, optimizer: adam, weight_decay: 0.005}
 paper:
   most_pairs_a_person: null
-  by_person: 0
+  weight_by_person: 0
   layers: 3
   width: 256
   dropout: 0.2

@@ -20,4 +20,4 @@ paper:
     leaves: 25
     tuning_trials: 50
 tiny:
-  imputation: {iterations: 1, most_rows: 100, rounds: 2}
+  imputation: {iterations: 1, most_rows: 30, rounds: 2}

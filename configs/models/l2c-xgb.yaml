@@ -1,7 +1,7 @@
 extends: forecaster
 default:
   most_pairs_a_person: 200
-  by_person: 0.5
+  weight_by_person: 0.5
   max_depth: 3
   subsample: 0.7
   colsample_bytree: 0.75
@@ -14,7 +14,7 @@ default:
   predicts: change
 paper:
   most_pairs_a_person: null
-  by_person: 0
+  weight_by_person: 0
   learning_rate: 0.01
   min_child_weight: 1
   max_bin: 256

@@ -10,7 +10,7 @@ default:
   cut_histories: 0.7
   detach_filled: false
   target_weight: 1.0
-  by_person: 0.5
+  weight_by_person: 0.5
   training: {epochs: 50, samples_an_epoch: 1024, batch_size: 64, learning_rate: 0.004}
 paper:
   layers: 2
@@ -20,7 +20,7 @@ paper:
   cut_histories: 0
   detach_filled: true
   target_weight: 0
-  by_person: 0
+  weight_by_person: 0
   training:
     epochs: 100
     samples_an_epoch: null

@@ -4,4 +4,4 @@ default:
   # These three are the logistic regression's.
   logistic_penalty: 10.0
   most_pairs_a_person: 200
-  by_person: 0.5
+  weight_by_person: 0.5

@@ -69,7 +69,7 @@ class ADMap(Forecaster[ADMapSettings]):
             self.logistic = Logistic.learn(
                 _with_horizon(self._course(table, pairs), table, pairs),
                 self.schema.class_labels(table)[pairs.target],
-                pairs.weights(settings.by_person),
+                pairs.weights(settings.weight_by_person),
                 len(self.schema.classes),
                 settings.logistic_penalty,
             )

@@ -1,5 +1,7 @@
 """Fits the curves by MCMC-SAEM: sample everyone's effects at once, then move the population towards the sample."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -35,9 +37,9 @@ def fit_curves(visits: Visits, sources: int, iterations: int, seed: int) -> Curv
             taken = torch.rand(visits.people, generator=generator).log() < energy - proposed
             effects, energy = proposal.where(taken[:, None], effects), proposed.where(taken, energy)
             length *= 1 + 0.1 * (taken.float() - ACCEPTANCE)
-        curves = _updated(curves, start, effects, visits, rate=max(1, iteration - burn_in) ** -FORGETTING)
         if iteration < burn_in:
             curves, effects = _standardised(curves, effects)
+        curves = _updated(curves, start, effects, visits, rate=max(1, iteration - burn_in) ** -FORGETTING)
     return curves
 
 
@@ -98,18 +100,25 @@ def _orthogonal_move(coefficients: Tensor, gradient: Tensor, curvature: Tensor) 
 
 
 def _standardised(curves: Curves, effects: Tensor) -> tuple[Curves, Tensor]:
-    """The same fitted values from a centred pace and white sources (parameter expansion).
+    """The same fitted values from effects that are more like their prior (parameter expansion).
 
     Plain EM takes thousands of iterations to make these moves when the data pin each person's effects down.
     """
-    pace, sources = effects[:, PACE].mean(), effects[:, FIRST_SOURCE:]
-    centre = sources.mean(0)
-    scatter = (sources - centre).T @ (sources - centre) + PRIOR_PEOPLE * torch.eye(len(centre))
-    root = torch.linalg.cholesky(scatter / (len(effects) + PRIOR_PEOPLE))
-    white = torch.linalg.solve_triangular(root, (sources - centre).T, upper=False).T
     slopes, levels, mixing = curves.coefficients[:, 0], curves.coefficients[:, 1], curves.coefficients[:, FIRST_SOURCE:]
-    coefficients = torch.column_stack([slopes * pace.exp(), levels + mixing @ centre, mixing @ root])
+    onsets, paces, sources = effects[:, ONSET], effects[:, PACE], effects[:, FIRST_SOURCE:]
+    slopes, paces = slopes * paces.mean().exp(), paces - paces.mean()
+
+    levels, sources = levels + mixing @ sources.mean(0), sources - sources.mean(0)
+    scatter = sources.T @ sources + PRIOR_PEOPLE * torch.eye(sources.shape[1])
+    root = torch.linalg.cholesky(scatter / (len(effects) + PRIOR_PEOPLE))
+    mixing, sources = mixing @ root, torch.linalg.solve_triangular(root, sources.T, upper=False).T
+
+    # Disease age may count from any point on the curves. Take the one where onset is independent of pace.
+    slowness = (-paces).exp()
+    spread, weight = slowness - slowness.mean(), COEFFICIENT_PRECISION * curves.variance[ONSET]
+    shift = -(spread @ onsets + weight * slopes @ levels) / (spread @ spread + weight * slopes @ slopes + 1)
+    levels, onsets = levels + shift * slopes, onsets + shift * slowness
     return (
-        Curves(coefficients, curves.noise, curves.mean, curves.variance),
-        torch.column_stack([effects[:, ONSET], effects[:, PACE] - pace, white]),
+        replace(curves, coefficients=torch.column_stack([slopes, levels, mixing])),
+        torch.column_stack([onsets, paces, sources]),
     )

@@ -99,7 +99,7 @@ class Chain:
             rows[where, link.column] = drawn if donors else np.median(values)
         for sweep in range(1, self.settings.iterations + 1):
             for link, where in gaps:
-                values = np.asarray(link.booster.predict(rows[np.ix_(where, link.predictors)]))
+                values = np.asarray(link.booster.predict(rows[where[:, None], link.predictors]))
                 if donors:
                     values = link.matched(values, donors, self._draws(keys[where], link, sweep))
                 elif levels[link.column]:

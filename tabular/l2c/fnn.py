@@ -74,7 +74,7 @@ class L2CFNN(Forecaster[AnyFNNSettings]):
             inputs=torch.from_numpy(self.encoding(features)),
             labels=torch.from_numpy(examples.labels),
             truth=torch.from_numpy(truth).float(),
-            weights=torch.from_numpy(pairs.weights(settings.by_person)).float(),
+            weights=torch.from_numpy(pairs.weights(settings.weight_by_person)).float(),
         )
         self.network = self._new_network()
         fit(_Regression(self.network, rows), settings.training, settings.seed, self.name, checkpoints)

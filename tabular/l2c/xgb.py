@@ -40,7 +40,7 @@ class L2CXGB(Forecaster[XGBSettings]):
         pairs = self.settings.pairs(cohort, self.schema)
         examples = Examples.of(cohort, self.schema, pairs)
         inputs = examples.features.to_numpy(np.float32)
-        weights = pairs.weights(self.settings.by_person)
+        weights = pairs.weights(self.settings.weight_by_person)
         starts = dict(zip(self.schema.measures, self._starts(examples.features).T, strict=True))
         outcomes = examples.outcomes(self.schema)
         self.boosters = {}

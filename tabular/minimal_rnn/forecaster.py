@@ -33,7 +33,7 @@ class RNNSettings(ForecasterSettings):
     cut_histories: float = Field(ge=0, le=1)  # the share of training sequences whose inputs end at a random visit
     detach_filled: bool  # whether gradients stop at filled values
     target_weight: NonNegativeFloat  # of each numeric target's error, beside the mean error of all measures
-    by_person: float = Field(ge=0, le=1)  # at 0 every visit counts alike, at 1 every person does
+    weight_by_person: float = Field(ge=0, le=1)  # at 0 every visit counts alike, at 1 every person does
     training: TrainingSettings
 
 
@@ -42,7 +42,7 @@ class _FollowedPeople:
         self.sequences, self.cut_histories = sequences, settings.cut_histories
         self.people = np.flatnonzero(sequences.last_step > 0)
         self.later_visits = np.diff(sequences.bounds)[self.people] - 1
-        weights = self.later_visits ** -float(settings.by_person)
+        weights = self.later_visits ** -float(settings.weight_by_person)
         self.weights = weights * len(weights) / (weights @ self.later_visits)
 
     def __len__(self) -> int:

@@ -23,7 +23,7 @@ class Sequences:
             known["age"] += (before_last - steps_back * months_a_step) / 12
         merged = known.drop(columns="subject").groupby([self.person_of_row, step.to_numpy()]).last()
         person, self.step = (merged.index.get_level_values(level).to_numpy() for level in (0, 1))
-        self.bounds = np.searchsorted(person, np.arange(person[-1] + 2))
+        self.bounds: np.ndarray = np.searchsorted(person, np.arange(person[-1] + 2))
         self.last_step = self.step[self.bounds[1:] - 1]
         self.labels = merged.reindex(columns=["dx"])["dx"].fillna(-1).to_numpy(int)
         self.classes = classes_of(schema)
