@@ -3,6 +3,10 @@ from pathlib import Path
 
 import pytest
 
+import cogfuse
+from cogfuse.cli import main
+from cogfuse.core.progress import log
+
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test workers run side by side
 
 
@@ -20,3 +24,25 @@ def data():
     if not os.environ.get("COGFUSE_TEST_DATA"):
         pytest.skip("COGFUSE_TEST_DATA is not set")
     return Path(os.environ["COGFUSE_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def scanned_cohort(tmp_path_factory):
+    """40 simulated people, of whom the first six have two scans each."""
+    folder = tmp_path_factory.mktemp("scanned") / "cohort"
+    return cogfuse.simulate(folder, scans=True, config="tiny", overrides={"scans_a_person": 2})
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs the command line in this process, and gives the exit code and standard error."""
+
+    def run_command(*words):
+        with pytest.raises(SystemExit) as ended:
+            main([str(word) for word in words])
+        return ended.value.code, capsys.readouterr().err
+
+    state = log.handlers, log.propagate, log.level
+    yield run_command
+    log.handlers, log.propagate = state[:2]
+    log.setLevel(state[2])

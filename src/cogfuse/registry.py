@@ -8,7 +8,7 @@ from typing import Any
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.errors import InputError
-from cogfuse.core.forecaster import Forecaster
+from cogfuse.core.forecaster import Forecaster, ForecasterSettings
 from cogfuse.core.manifest import Manifest, read_roster, write_manifest
 from cogfuse.core.outputs import digest_of
 from cogfuse.core.roster import Roster, people_of
@@ -69,11 +69,14 @@ class TrainedModel:
         write_manifest(folder, self.manifest, self.roster)
 
 
+def checked_settings(name: str, settings: dict[str, Any]) -> ForecasterSettings:
+    return validated(model_class(name).settings_type, settings, f"Settings of {name}")
+
+
 def new_forecaster(name: str, settings: dict[str, Any], cohort: Cohort) -> Forecaster[Any]:
     """An unfitted model for `cohort`, or an input error if the settings or the targets do not suit."""
-    kind = model_class(name)
-    checked = validated(kind.settings_type, settings, f"Settings of {name}")
-    return kind(checked, Schema.learn(cohort, checked.targets))
+    checked = checked_settings(name, settings)
+    return model_class(name)(checked, Schema.learn(cohort, checked.targets))
 
 
 def fit_model(name: str, forecaster: Forecaster[Any], cohort: Cohort, checkpoints: Path | None = None) -> TrainedModel:

@@ -70,7 +70,7 @@ def check_file_is_free(out: Path, overwrite: bool) -> None:
 
 
 def _check_parent(out: Path) -> None:
-    nearest = next(folder for folder in out.resolve().parents if folder.exists())
+    nearest = next((folder for folder in out.resolve().parents if folder.exists()), out)
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(
             f"{out} cannot be written, because {nearest} is not a folder open to you. Choose another --out."
@@ -80,8 +80,7 @@ def _check_parent(out: Path) -> None:
 @contextmanager
 def result_folder(out: Path, overwrite: bool) -> Iterator[Workspace]:
     """Build a result beside `out` and move it there when the block ends without an error."""
-    target = out.resolve()
-    work = target.with_name(f".{target.name}.partial")
+    target, work = out.resolve(), _work_folder(out)
     if not is_main_process():
         with tempfile.TemporaryDirectory() as discarded:
             yield Workspace(Path(discarded), work / "checkpoints")
@@ -103,6 +102,22 @@ def result_folder(out: Path, overwrite: bool) -> Iterator[Workspace]:
             shutil.rmtree(workspace.checkpoints, ignore_errors=True)
         finally:
             shutil.rmtree(workspace.folder, ignore_errors=True)
+
+
+@contextmanager
+def growing_folder(out: Path, marker: str) -> Iterator[None]:
+    """Hold a folder that runs add to in place. One that has no `marker` file from an earlier run must be empty."""
+    _check_parent(out)
+    if out.is_file() or (out.is_dir() and files_under(out) and not (out / marker).exists()):
+        raise InputError(f"{out} already holds something else. Choose another --out.")
+    with _locked(_work_folder(out), out):
+        out.mkdir(exist_ok=True)
+        (out / marker).touch()
+        yield
+
+
+def _work_folder(out: Path) -> Path:
+    return out.resolve().with_name(f".{out.resolve().name}.partial")
 
 
 @contextmanager

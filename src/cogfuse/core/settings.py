@@ -105,6 +105,10 @@ def _merged(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
+class _OpenSection(dict[str, Any]):
+    """A section that a recipe leaves empty, for keys of the user's choosing."""
+
+
 def _changed(values: dict[str, Any], changes: Mapping[str, Any], source: str, prefix: str = "") -> dict[str, Any]:
     """Like `_merged` for a user's changes: keys may be dotted, and must exist unless their section starts empty."""
     values = dict(values)
@@ -118,7 +122,9 @@ def _changed(values: dict[str, Any], changes: Mapping[str, Any], source: str, pr
             hint = f"Did you mean {' or '.join(close)}?" if close else f"Known here: {', '.join(values)}."
             raise InputError(f"{source}: there is no setting '{prefix}{key}'. {hint}")
         nested = {rest: value} if rest else value
-        if isinstance(nested, Mapping) and isinstance(values[key], dict) and values[key]:
+        if isinstance(nested, Mapping) and (values[key] == {} or isinstance(values[key], _OpenSection)):
+            nested = _OpenSection({**values[key], **nested})
+        elif isinstance(nested, Mapping) and isinstance(values[key], dict):
             nested = _changed(values[key], nested, source, f"{prefix}{key}.")
         values[key] = nested
     return values

@@ -17,3 +17,10 @@ def hold_out(cohort: Cohort, fraction: float, seed: int) -> tuple[Cohort, Cohort
     followed = shuffled(cohort.visits["subject"][cohort.visits["subject"].duplicated()], seed)
     held = followed[: int(fraction * len(followed))]
     return cohort.select(set(cohort.people) - set(held)), cohort.select(held) if held else None
+
+
+def partitions(cohort: Cohort, count: int, seed: int) -> list[list[str]]:
+    """The people in `count` parts of near-equal size. Those with follow-up are dealt first, so each part has some."""
+    followed = set(cohort.visits["subject"][cohort.visits["subject"].duplicated()])
+    dealt = shuffled(followed, seed) + shuffled(set(cohort.people) - followed, seed)
+    return [dealt[part::count] for part in range(count)]

@@ -42,7 +42,7 @@ def halve(cohort: Cohort) -> Split:
 
 
 def forecast_beside_truth(forecaster: Forecaster[Any], split: Split) -> pd.DataFrame:
-    """One row a later visit: each target's truth, and the nearest monthly forecast as `p_*` and `<measure>_forecast`."""
+    """One row a later visit: each target's truth, and the nearest monthly forecast (`p_*`, `<measure>_forecast`)."""
     schema = forecaster.schema
     rows = split.truth.reindex(columns=["subject", "month", "months_ahead", *schema.targets])
     rows = rows.dropna(subset=schema.targets, how="all").reset_index(drop=True)

@@ -28,8 +28,8 @@ def compare_with_training(schema: Schema, cohort: Cohort) -> Comparison:
         people = table["subject"][values.index].nunique()
         if len(values) and _in_another_unit(variable, values, people):
             raise InputError(
-                f"{cohort.name}: '{name}' has a median of {values.median():.4g}, but the model learned from values around "
-                f"{variable.mean:.4g}. That can only be another unit or scale: convert the column, or leave it out."
+                f"{cohort.name}: '{name}' has a median of {values.median():.4g}, but the model learned from values "
+                f"around {variable.mean:.4g}. That can only be another unit: convert the column, or leave it out."
             )
         shift = (values.mean() - variable.mean) / variable.std
         # The second bound keeps a few people from passing for a shifted site.

@@ -81,11 +81,7 @@ def scorable_split(cohort: Cohort, targets: list[str]) -> Split:
 def _cautions(opened: OpenedModel) -> list[str]:
     cautions = []
     if opened.manifest.simulated:
-        cautions.append(
-            "The model learned from simulated data. These scores show that the path runs, and nothing about real people."
-        )
+        cautions.append("The model learned from simulated data, so these scores show only that the path runs.")
     if opened.roster is None:
-        cautions.append(
-            "The model does not record who it was trained on, so overlap with these people was not checked."
-        )
+        cautions.append("The model does not record who it was trained on, so overlap was not checked.")
     return cautions

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
+
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.cohort_files import CohortSource, read_cohort
 from cogfuse.core.errors import InputError, some
@@ -25,17 +27,36 @@ def with_readable_scans(cohort: Cohort, skip_bad: bool) -> Cohort:
     return replace(cohort, visits=cohort.visits.assign(scan=scans.where(scans.isin(readable))))
 
 
-def refuse_seen_people(roster: Roster, cohort: Cohort) -> None:
-    seen = set(roster.seen_in(cohort))
-    if roster.scans and len(cohort.scans):
-        from cogfuse.preprocess.scans.headers import scan_digest
+def scan_digests(cohort: Cohort) -> pd.Series:
+    """The digest of each row of `cohort.scans`."""
+    if cohort.scans.empty:
+        return cohort.scans["scan"]
+    from cogfuse.preprocess.scans.headers import scan_digest
 
-        seen |= set(cohort.scans["subject"][cohort.scans["scan"].map(scan_digest).isin(roster.scans)])
-    if seen:
+    return cohort.scans["scan"].map(scan_digest)
+
+
+def seen_people(roster: Roster, cohort: Cohort) -> set[str]:
+    seen = set(roster.seen_in(cohort))
+    if roster.scans:
+        seen |= set(cohort.scans["subject"][scan_digests(cohort).isin(roster.scans)])
+    return seen
+
+
+def refuse_seen_people(roster: Roster, cohort: Cohort) -> None:
+    if seen := seen_people(roster, cohort):
         raise InputError(
-            f"{len(seen)} of the {len(cohort.people)} people in {cohort.name} were trained on, by the model or its encoder "
-            f"({some(sorted(seen))}), so their scores would flatter it. Remove them. If they are other people who "
-            "share these ids, give each cohort its own 'study' in cohort.yaml."
+            f"{len(seen)} of the {len(cohort.people)} people in {cohort.name} were trained on ({some(sorted(seen))}), "
+            "by the model or its encoder, so their scores would flatter it. Remove them. If they are other people "
+            "who share these ids, give each cohort its own 'study' in cohort.yaml."
+        )
+
+
+def refuse_simulated(model_is_simulated: bool, cohort: Cohort) -> None:
+    if model_is_simulated and not cohort.simulated:
+        raise InputError(
+            f"The model learns from simulated data, and {cohort.name} is not marked as simulated. Its forecasts "
+            "say nothing about real people. Train on real data, or pass --allow-simulated to try the path."
         )
 
 
@@ -58,11 +79,7 @@ class OpenedModel:
 
     def read_cohort(self, source: CohortSource, allow_simulated: bool, skip_bad: bool) -> Cohort:
         cohort = read_cohort(source, self.schema.declared)
-        if self.manifest.simulated and not cohort.simulated and not allow_simulated:
-            raise InputError(
-                f"The model learned from simulated data, and {cohort.name} is not marked as simulated. Its forecasts "
-                "say nothing about real people. Train on real data, or pass --allow-simulated to try the path."
-            )
+        refuse_simulated(self.manifest.simulated and not allow_simulated, cohort)
         return with_readable_scans(cohort, skip_bad) if self.manifest.model in SCAN_MODELS else cohort
 
     def load(self) -> TrainedModel:

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from cogfuse.core.cohort_files import CohortSource, read_cohort
 from cogfuse.core.errors import InputError
-from cogfuse.core.manifest import read_manifest
 from cogfuse.core.outputs import check_folder_is_free, result_folder
 from cogfuse.core.progress import log
 from cogfuse.core.schema import Schema
@@ -34,7 +33,9 @@ def train(
     if out is not None:
         check_folder_is_free(Path(out), overwrite)
     if encoder:
-        read_manifest(Path(encoder))
+        from cogfuse.imaging.records import read_encoder_manifest
+
+        read_encoder_manifest(Path(encoder))
     if cohort is None:
         from cogfuse.workflows.simulation import demo_cohort
 

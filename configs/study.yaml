@@ -1,0 +1,35 @@
+default:
+  seed: 0
+  folds: 5
+  # Run only these folds, counted from 0.
+  only_folds: null
+  # Optuna trials for each model and fold. With 0, each model keeps its recipe's settings.
+  trials: 0
+  # l2c-pfn downloads weights, so it is asked for by name. carry-forward is always included.
+  models: [mixed, minimal-rnn, ad-map, l2c-xgb, l2c-fnn, l2c-mice, profuse, profuse-tta, fusion]
+  # The section of each model's recipe to use.
+  recipe: default
+  # null: whichever of dx, mmse and hippocampus_icv the cohort has.
+  targets: null
+  # Settings of single models, such as changes.profuse-tta.training.epochs=60.
+  changes: {}
+  input_visits: 4
+  years: 6
+  # Tuning a whole network for each person is costly, so each fold compares adaptations on this many (null: all).
+  adapted_people: 16
+  permutations: 2000
+paper:
+  folds: 20
+  trials: 100
+  models: [minimal-rnn, ad-map, l2c-xgb, l2c-fnn, l2c-mice, profuse-tta]
+  recipe: paper
+  adapted_people: null
+  permutations: 10000
+tiny:
+  folds: 3
+  models: [mixed, profuse-tta]
+  recipe: tiny
+  input_visits: 2
+  years: 2
+  adapted_people: 2
+  permutations: 100

@@ -1,0 +1,78 @@
+"""Lays a study out as jobs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.errors import InputError
+from cogfuse.core.splits import partitions
+from cogfuse.evaluation.protocol import Split
+from cogfuse.evaluation.study.conditions import (
+    ADAPTATION,
+    MAIN,
+    Conditions,
+    adaptable,
+    input_visit_counts,
+    modality_ablations,
+)
+from cogfuse.evaluation.study.tables import Design
+from cogfuse.workflows.study.fitting import FitJob
+from cogfuse.workflows.study.scoring import ADAPTED_MODEL, AdaptationJob, ScoreJob
+from cogfuse.workflows.study.settings import StudySettings
+
+
+@dataclass
+class Plan:
+    """The first of `cohorts` is cross-validated, and the others are external. `splits` holds their halved visits."""
+
+    settings: StudySettings
+    cohorts: dict[str, Cohort]
+    splits: dict[str, Split]
+    conditions: dict[str, Conditions] = field(init=False)
+
+    def __post_init__(self) -> None:
+        settings, self.within = self.settings, next(iter(self.cohorts))
+        self.folds = sorted(set(settings.only_folds or range(settings.folds)))
+        if self.folds[-1] >= settings.folds:
+            raise InputError(f"only_folds counts from 0, so with {settings.folds} folds it has no {self.folds[-1]}.")
+        followed = self.splits[self.within].truth["subject"].nunique()
+        if followed < 2 * settings.folds:
+            raise InputError(f"{self.within} has {followed} people with follow-up, too few for {settings.folds} folds.")
+        self.parts = partitions(self.cohorts[self.within], settings.folds, settings.seed)
+        self.conditions = {name: self._conditions(name) for name in self.cohorts}
+
+    @property
+    def design(self) -> Design:
+        training_parts = self.settings.folds - (2 if self.settings.trials else 1)
+        return Design(self.within, 1 / training_parts, self.settings.permutations, self.settings.seed)
+
+    def fit_jobs(self, store: Path, models: dict[str, dict[str, Any]]) -> Iterator[FitJob]:
+        """The part after a fold's test part tunes it. With no search, that part is trained on too."""
+        cohort, trials = self.cohorts[self.within], self.settings.trials
+        for fold in self.folds:
+            validation = self.parts[(fold + 1) % len(self.parts)] if trials else []
+            training = sorted(set(cohort.people) - set(self.parts[fold]) - set(validation))
+            for name, settings in models.items():
+                yield FitJob(store, name, fold, settings, cohort, training, validation, trials)
+
+    def score_jobs(self, fit: FitJob) -> Iterator[ScoreJob]:
+        for name, conditions in self.conditions.items():
+            splits = conditions.for_people(self.parts[fit.fold] if name == self.within else self.cohorts[name].people)
+            yield ScoreJob(fit.store, fit.model, fit.fold, fit.folder, name, splits)
+            if fit.model == ADAPTED_MODEL and (MAIN, "all") in splits:
+                sample = adaptable(splits[MAIN, "all"], self.settings.adapted_people, self.settings.seed)
+                if len(sample.truth):
+                    yield AdaptationJob(fit.store, fit.model, fit.fold, fit.folder, name, {(ADAPTATION, "all"): sample})
+
+    def _conditions(self, name: str) -> Conditions:
+        split = self.splits[name]
+        conditions = Conditions({(MAIN, "all"): split}) | input_visit_counts(split, self.settings.input_visits)
+        if name == self.within:
+            conditions |= modality_ablations(split, self.cohorts[name])
+        if adaptable(split, None, 0).truth.empty:
+            conditions.not_applicable[ADAPTATION, "all"] = (
+                "Every history has one visit, so there is nothing to adapt on."
+            )
+        return conditions

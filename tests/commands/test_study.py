@@ -1,0 +1,150 @@
+import json
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import cogfuse
+from cogfuse.core.carry_forward import CarryForward
+from cogfuse.evaluation.protocol import halve
+from cogfuse.workflows.study import jobs
+
+QUICK = {"config": "tiny", "jobs": 1}
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    simulated = cogfuse.simulate(people=36)
+    return replace(simulated, visits=simulated.visits[["subject", "month", "age", "sex", "dx", "mmse"]])
+
+
+@pytest.fixture(scope="module")
+def external():
+    simulated = cogfuse.simulate(people=20, external=True)
+    return simulated.rows(simulated.visits.groupby("subject").cumcount() < 3)
+
+
+@pytest.fixture(scope="module")
+def finished(cohort, external, tmp_path_factory):
+    out = tmp_path_factory.mktemp("study") / "out"
+    return out, cogfuse.study(cohort, out, external=[external], add=["fusion"], **QUICK)
+
+
+@pytest.fixture
+def attempted(monkeypatch):
+    titles, attempt = [], jobs._attempt
+    monkeypatch.setattr(jobs, "_attempt", lambda number, job: titles.append(job.title) or attempt(number, job))
+    return titles
+
+
+def test_every_analysis_is_scored_or_marked_not_applicable(finished, cohort, external):
+    out, tables = finished
+    done = tables["scores"].groupby("cohort")["analysis"].agg(set)
+    assert done[cohort.name] == {"main", "ablation", "visits", "years", "adaptation"}
+    assert done[external.name] == {"main", "years"}
+    assert set(tables["scores"].query("analysis == 'adaptation'")["model"]) == {
+        "none",
+        "adapters",
+        "base-light",
+        "base-heavy",
+    }
+    skipped = {tuple(row) for row in tables["not_applicable"][["cohort", "analysis", "condition"]].to_numpy()}
+    assert {
+        (cohort.name, "ablation", "mri"),
+        (cohort.name, "model", "fusion"),
+        (external.name, "adaptation", "all"),
+    } <= skipped
+    tests = tables["comparisons"].groupby("cohort")["test"].agg(set)
+    assert (tests[cohort.name], tests[external.name]) == ({"corrected t"}, {"paired t", "permutation"})
+    page = (out / "report.html").read_text("utf-8")
+    assert page.count("<img") >= 10
+    assert "Every history has one visit" in page
+
+
+def test_ablating_a_modality_costs_carry_forward_only_its_own_target(finished):
+    drops = finished[1]["scores"].query("analysis == 'ablation' and model == 'carry-forward'")
+    drops = drops.groupby(["condition", "score"])["drop"].mean()
+    assert drops["cognition", "mmse_mae"] > 0 == drops["cognition", "mauc"]
+    assert drops["diagnosis", "mauc"] > 0 == drops["diagnosis", "mmse_mae"]
+
+
+def test_each_person_is_tested_once_by_a_model_that_never_saw_them(finished, cohort):
+    out, tables = finished
+    folders, folds = tables["jobs"].set_index("job")["folder"], tables["folds"].groupby("fold")["subject"].agg(set)
+    assert sorted(tables["folds"]["subject"]) == cohort.people
+    for fold, tested in folds.items():
+        roster = json.loads((out / "jobs" / folders[f"train mixed, fold {fold}"] / "model" / "people.json").read_text())
+        rows = pd.read_parquet(out / "jobs" / folders[f"score mixed, fold {fold}, on {cohort.name}"] / "rows.parquet")
+        assert {person["id"] for person in roster["people"]} == set(cohort.people) - tested
+        assert set(rows["subject"]) == tested & set(halve(cohort).truth.dropna(subset="mmse")["subject"])
+
+
+def test_a_rerun_redoes_only_what_a_change_touches(finished, cohort, external, attempted, monkeypatch):
+    out, tables = finished
+    monkeypatch.setattr("cogfuse.report.study._StudyReport._panels", lambda *_, **__: [])  # pictures are slow
+    pd.testing.assert_frame_equal(cogfuse.study(cohort, out, external=[external], **QUICK)["scores"], tables["scores"])
+    assert attempted == []
+    fewer = external.select(external.people[1:])
+    cogfuse.study(cohort, out, external=[fewer], overrides=["only_folds=[1]", "changes.mixed.seed=1"], **QUICK)
+    assert sorted(attempted) == [
+        f"score carry-forward, fold 1, on {external.name}",
+        f"score mixed, fold 1, on {cohort.name}",
+        f"score mixed, fold 1, on {external.name}",
+        f"score profuse-tta, fold 1, on {external.name}",
+        "train mixed, fold 1",
+    ]
+
+
+def test_a_killed_study_goes_on_and_a_failed_job_loses_nothing_else(cohort, tmp_path, run, attempted, monkeypatch):
+    faults = iter([None, KeyboardInterrupt, ZeroDivisionError])
+
+    def fit(self, *_):
+        if fault := next(faults, None):
+            raise fault
+
+    monkeypatch.setattr(CarryForward, "fit", fit)
+    cohort.visits.to_csv(tmp_path / "visits.csv", index=False)
+    command = ["study", tmp_path, "--out", tmp_path / "out", "--config", "tiny", "--jobs", 1, "--set", "models=[]"]
+    assert run(*command)[0] == 130
+    code, errors = run(*command)
+    assert code == 1
+    assert "Failed: train carry-forward, fold 1. ZeroDivisionError" in errors
+    assert set(pd.read_csv(tmp_path / "out" / "scores.csv")["fold"]) == {0, 2}
+    assert "1 jobs failed" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert run(*command)[0] == 0
+    assert [title[-1] for title in attempted if title.startswith("train")] == list("01121")
+
+
+def test_the_search_picks_its_best_trial_on_the_next_partition(cohort, tmp_path):
+    changes = ["models=[l2c-xgb]", "trials=3", "only_folds=[2]"]
+    tables = cogfuse.study(cohort, tmp_path, overrides=changes, **QUICK)
+    job = tmp_path / "jobs" / tables["jobs"].set_index("job")["folder"]["train l2c-xgb, fold 2"]
+    manifest, roster = (json.loads((job / "model" / name).read_text()) for name in ("manifest.json", "people.json"))
+    trials = tables["trials"]
+    assert trials["loss"].nunique() == 3
+    chosen = pd.json_normalize(manifest["settings"]).iloc[0]
+    for row in trials[trials["loss"] == trials["loss"].min()].itertuples():
+        assert chosen[row.setting] == pytest.approx(float(row.value))
+    assert manifest["trained_on"]["people"] == 12
+    assert {person["id"] for person in roster["people"]} == set(tables["folds"].query("fold != 2")["subject"])
+
+
+def test_overlap_with_an_external_cohort_and_a_foreign_folder_are_refused(cohort, tmp_path):
+    with pytest.raises(cogfuse.InputError, match="were trained on"):
+        cogfuse.study(cohort, tmp_path / "out", external=[cohort.select(["3"])], **QUICK)
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(cogfuse.InputError, match="already holds something else"):
+        cogfuse.study(cohort, tmp_path, **QUICK)
+
+
+def test_another_package_can_add_a_model(cohort, tmp_path, monkeypatch):
+    (tmp_path / "my_models.py").write_text(
+        "from cogfuse.core.carry_forward import CarryForward\nclass Mine(CarryForward): ..."
+    )
+    (tmp_path / "mine.yaml").write_text("extends: forecaster")
+    (tmp_path / "my_models-1.dist-info").mkdir()
+    (tmp_path / "my_models-1.dist-info" / "METADATA").write_text("Name: my-models\nVersion: 1")
+    (tmp_path / "my_models-1.dist-info" / "entry_points.txt").write_text("[cogfuse.forecasters]\nmine = my_models:Mine")
+    monkeypatch.syspath_prepend(tmp_path)
+    tables = cogfuse.study(cohort, tmp_path / "out", add=["mine"], overrides=["models=[]", "only_folds=[0]"], **QUICK)
+    assert set(tables["scores"]["model"]) == {"carry-forward", "mine"}

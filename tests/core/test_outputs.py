@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+import cogfuse
+from cogfuse.core.outputs import result_folder
+
+
+def write(out, text, overwrite=False):
+    with result_folder(out, overwrite) as workspace:
+        (workspace.folder / "result.txt").write_text(text)
+
+
+def test_a_result_is_replaced_only_when_told_and_never_with_a_users_file_in_it(tmp_path):
+    out = tmp_path / "out"
+    write(out, "first")
+    with pytest.raises(cogfuse.InputError, match="--overwrite"):
+        write(out, "second")
+    write(out, "third", overwrite=True)
+    (out / "my notes.txt").write_text("mine")
+    with pytest.raises(cogfuse.InputError, match=r"my notes\.txt"):
+        write(out, "fourth", overwrite=True)
+    assert (out / "result.txt").read_text() == "third"
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
+def test_a_fault_leaves_the_earlier_result_and_nothing_else(tmp_path, fault):
+    def interrupted():
+        with result_folder(tmp_path / "out", overwrite=True) as workspace:
+            (workspace.folder / "result.txt").write_text("half")
+            raise fault
+
+    write(tmp_path / "out", "first")
+    with pytest.raises(fault):
+        interrupted()
+    assert (tmp_path / "out" / "result.txt").read_text() == "first"
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_two_runs_cannot_write_one_folder(tmp_path):
+    with result_folder(tmp_path / "out", False) as workspace:
+        (workspace.folder / "result.txt").write_text("first")
+        with pytest.raises(cogfuse.InputError, match="Another run"):
+            write(tmp_path / "out", "second")
+    assert (tmp_path / "out" / "result.txt").read_text() == "first"
+
+
+def newer(folder):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"format": 2, "something_new": 1}))
+
+
+def named_by_import_path(folder):
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"model": "os:system"}))
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (lambda folder: (folder / "weights.safetensors").write_bytes(b"x"), "damaged: weights.safetensors"),
+        (lambda folder: (folder / "weights.safetensors").unlink(), "damaged: weights.safetensors"),
+        (lambda folder: (folder / "manifest.json").write_text("{"), "manifest.json is damaged"),
+        (lambda folder: (folder / "manifest.json").unlink(), "not a saved model"),
+        (newer, "newer cogfuse"),
+        (named_by_import_path, "no forecaster 'os:system'"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused_by_name(tmp_path, harm, message):
+    cohort = cogfuse.simulate(people=5)
+    cogfuse.train(cohort, tmp_path / "model", config="tiny")
+    harm(tmp_path / "model")
+    with pytest.raises(cogfuse.InputError, match=message):
+        cogfuse.forecast(tmp_path / "model", cohort)

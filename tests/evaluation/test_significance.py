@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import softmax
+
+from cogfuse.evaluation.significance import (
+    corrected_t_test,
+    false_discovery_rates,
+    mauc_gap_by_person,
+    paired_t_test,
+    sign_flip_test,
+)
+from cogfuse.evaluation.study.tables import Design, comparison_table, rank_table, score_table
+from cogfuse.metrics.diagnosis import mauc
+
+
+def rejections(p_values):
+    return np.mean(np.array(p_values) < 0.05)
+
+
+def test_t_tests_match_hand_work_and_scipy():
+    gaps = np.array([1.0, 2, 3, 6])
+    assert corrected_t_test(gaps, 0.25) == pytest.approx(2 * stats.t.sf(3 / np.sqrt(0.5 * 14 / 3), 3))
+    assert paired_t_test(gaps) == pytest.approx(stats.ttest_1samp(gaps, 0).pvalue)
+    assert corrected_t_test(np.zeros(5), 0.25) == 1
+    assert np.isnan(corrected_t_test(np.ones(1), 0.25))
+
+
+def test_the_corrected_t_test_holds_its_rate_under_cross_validation_where_the_plain_one_does_not():
+    """Two equally good learners: nearest neighbour, each on a useless feature of its own."""
+    rng, fold = np.random.default_rng(0), np.arange(100) % 10
+    corrected, plain = [], []
+    for _ in range(1500):
+        x, y = rng.normal(size=(2, 100)), rng.normal(size=100)
+        distances = np.where(fold[:, None] == fold, np.inf, np.abs(x[:, :, None] - x[:, None]))
+        first, second = np.abs(y - y[distances.argmin(-1)])
+        gaps = np.bincount(fold, first - second) / 10
+        corrected.append(corrected_t_test(gaps, 1 / 9))
+        plain.append(paired_t_test(gaps))
+    assert rejections(corrected) <= 0.06 < rejections(plain)
+
+
+def test_the_paired_t_test_holds_its_rate():
+    errors = np.abs(np.random.default_rng(0).normal(size=(2000, 2, 60)))
+    assert 0.035 < rejections([paired_t_test(first - second) for first, second in errors]) < 0.065
+
+
+def two_models(rng, skill=(1, 1), people=30):
+    """Three visits a person that share their errors, as real ones do."""
+    person = np.arange(people).repeat(3)
+    labels = rng.integers(0, 3, people)[person]
+    noise = rng.normal(size=(2, people, 3))[:, person] + rng.normal(size=(2, len(person), 3)) * 0.3
+    return (
+        person,
+        labels,
+        *(softmax(np.eye(3)[labels] * s + n, axis=1).round(1) for s, n in zip(skill, noise, strict=True)),
+    )
+
+
+def test_flipping_shares_equals_swapping_predictions():
+    rng = np.random.default_rng(0)
+    person, labels, first, second = two_models(rng)
+    shares = mauc_gap_by_person(person, labels, first, second)
+    for swapped in [np.zeros(30, bool), *(rng.random((5, 30)) < 0.5)]:
+        rows = swapped[person, None]
+        gap = mauc(labels, np.where(rows, second, first)) - mauc(labels, np.where(rows, first, second))
+        assert shares @ np.where(swapped, -1, 1) == pytest.approx(gap)
+
+
+def test_the_permutation_test_holds_its_rate_and_finds_a_real_gap():
+    rng = np.random.default_rng(0)
+    null = [sign_flip_test(mauc_gap_by_person(*two_models(rng)), 199, seed) for seed in range(800)]
+    assert 0.025 < rejections(null) < 0.07
+    assert sign_flip_test(mauc_gap_by_person(*two_models(rng, (4, 0))), 199, 0) == 1 / 200
+
+
+def test_false_discoveries_are_held_at_their_rate():
+    np.testing.assert_allclose(false_discovery_rates(np.array([0.01, np.nan, 0.04, 0.03])), [0.03, np.nan, 0.04, 0.04])
+    families = np.random.default_rng(0).random((2000, 21))
+    assert 0.035 < np.mean([(false_discovery_rates(p) < 0.05).any() for p in families]) < 0.065
+
+
+def ranks(errors, seed, cohort):
+    rng = np.random.default_rng(seed)
+    rows = pd.concat(
+        pd.DataFrame({"subject": range(60), "month": 12, "mmse": 0.0, "mmse_forecast": rng.normal(0, size, 60)}).assign(
+            cohort=cohort, analysis="main", condition="all", model=model, fold=fold
+        )
+        for model, size in errors.items()
+        for fold in range(6)
+    )
+    comparisons = comparison_table(rows, score_table(rows), Design("within", 1 / 5, 100, 0))
+    return rank_table(comparisons).set_index("model")
+
+
+@pytest.mark.parametrize("cohort", ["within", "external"])
+def test_ranks_count_wins_minus_losses_and_equal_models_tie(cohort):
+    table = ranks({"good": 1, "twin": 1, "poor": 3, "bad": 9}, 0, cohort)
+    assert table["net_wins"].to_dict() == {"good": 2, "twin": 2, "poor": -1, "bad": -3}
+    assert table["rank"].to_dict() == {"good": 1, "twin": 1, "poor": 3, "bad": 4}
+    false_rankings = [(ranks({"a": 1, "b": 1}, seed, cohort)["rank"] > 1).any() for seed in range(20)]
+    assert sum(false_rankings) <= 3

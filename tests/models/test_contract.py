@@ -1,0 +1,142 @@
+"""What every registered forecaster keeps."""
+
+import socket
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cogfuse
+from cogfuse.core.features import PROBABILITIES, SCAN
+from cogfuse.registry import model_names
+from cogfuse.workflows.inputs import OpenedModel
+
+ORIGIN = 14
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_network():
+    def refuse(*_):
+        raise AssertionError("a model opened a network connection")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket.socket, "connect", refuse)
+        yield
+
+
+@pytest.fixture(scope="module", params=model_names())
+def recipe(request, tmp_path_factory):
+    overrides = {}
+    if request.param == "l2c-pfn":
+        from tests.baselines import tiny_tabpfn
+
+        overrides = tiny_tabpfn.overrides(tmp_path_factory.mktemp("tabpfn"))
+    return {"model": request.param, "config": "tiny", "overrides": overrides}
+
+
+@pytest.fixture(scope="module")
+def training(scanned_cohort):
+    return scanned_cohort.select(set(scanned_cohort.people) - {"1", "2", "38", "39"})
+
+
+@pytest.fixture(scope="module")
+def unseen(scanned_cohort):
+    return scanned_cohort.select(["1", "2", "38", "39"])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, recipe):
+    return tmp_path_factory.mktemp(recipe["model"]) / "model"
+
+
+@pytest.fixture(scope="module")
+def model(recipe, training, folder):
+    return cogfuse.train(training, folder, **recipe)
+
+
+def forecast(model, history, months=(20, 33.5, 134)):
+    at = pd.DataFrame([(person, month) for person in history.people for month in months], columns=["subject", "month"])
+    return model.forecaster.forecast(history, at)
+
+
+def assert_same(first, second):
+    pd.testing.assert_frame_equal(first.reset_index(drop=True), second.reset_index(drop=True), rtol=1e-4, atol=1e-6)
+
+
+def assert_sane(table):
+    assert np.isfinite(table.drop(columns="subject")).all(axis=None)
+    assert table["mmse"].between(0, 30).all()
+    assert table["hippocampus_icv"].between(0, 1).all()
+    assert (table[list(PROBABILITIES)] >= 0).all(axis=None)
+    np.testing.assert_allclose(table[list(PROBABILITIES)].sum(axis=1), 1, atol=1e-5)
+
+
+def test_nothing_after_the_origin_matters(model, unseen, training):
+    visits = unseen.visits.copy()
+    later = visits["month"] > ORIGIN
+    visits.loc[later, ["mmse", "dx", "education", "scan"]] = [3.0, "DEM", 4.0, training.scans["scan"][0]]
+    visits["death_month"] = 200.0
+    expected = forecast(model, unseen.until(ORIGIN))
+    assert_same(forecast(model, replace(unseen, visits=visits).until(ORIGIN)), expected)
+    at = expected[["subject", "month"]].assign(mmse=3.0, dx="DEM")
+    assert_same(model.forecaster.forecast(unseen.until(ORIGIN), at), expected)
+
+
+def test_a_scan_taken_after_its_visit_informs_only_later_months(model, unseen):
+    first_visit = unseen.select(["2"]).until(0)
+    assert len(first_visit.scans) == 1
+    late = replace(first_visit, visits=first_visit.visits.assign(scan_month=4.0))
+    assert_same(forecast(model, late, [1, 3]), forecast(model, first_visit.without(["mri", SCAN]), [1, 3]))
+    moved = forecast(model, late, [5])["hippocampus_icv"] - forecast(model, late.until(0), [5])["hippocampus_icv"]
+    assert moved.abs().max() > 0
+
+
+def test_other_people_and_file_order_do_not_matter(model, unseen):
+    history = unseen.until(ORIGIN)
+    together = forecast(model, history)
+    assert_same(forecast(model, history.select(["2"])), together[together["subject"] == "2"])
+    shuffled = history.visits.sample(frac=1, random_state=0).iloc[:, ::-1]
+    assert_same(forecast(model, cogfuse.read_cohort(shuffled)), together)
+
+
+@pytest.mark.parametrize(
+    "absent",
+    [["cognition"], ["diagnosis"], ["mri", SCAN, "pet", "csf"], ["static", "age"], ["mmse", "icv"]],
+    ids="+".join,
+)
+def test_any_modality_may_be_absent(model, unseen, absent):
+    assert_sane(forecast(model, unseen.until(ORIGIN).without(absent)))
+
+
+def test_one_visit_is_enough_even_an_empty_one(model, unseen):
+    assert_sane(forecast(model, unseen.until(0)))
+    assert_sane(forecast(model, cogfuse.read_cohort(pd.DataFrame({"subject": ["a"], "month": [0]}))))
+
+
+def test_saving_changes_nothing_and_holds_no_pickle(model, folder, unseen):
+    history = unseen.until(ORIGIN)
+    pd.testing.assert_frame_equal(forecast(OpenedModel.of(folder).load(), history), forecast(model, history))
+    assert not [path for path in folder.rglob("*") if path.suffix in (".pkl", ".pt", ".pth", ".joblib", ".ckpt")]
+
+
+def test_the_same_seed_gives_the_same_model_from_a_shuffled_file(model, recipe, training, unseen):
+    shuffled = cogfuse.read_cohort(training.visits.sample(frac=1, random_state=0).iloc[:, ::-1])
+    again = cogfuse.train(shuffled, **recipe)
+    assert_same(forecast(again, unseen.until(ORIGIN)), forecast(model, unseen.until(ORIGIN)))
+
+
+def test_evaluate_refuses_people_who_were_trained_on(model, folder, scanned_cohort):
+    with pytest.raises(cogfuse.InputError, match=r"1 of the 2 people .* were trained on \(20\)"):
+        cogfuse.evaluate(folder, scanned_cohort.select(["20", "38"]))
+
+
+def test_export_holds_no_roster_or_is_refused(model, folder, unseen, tmp_path):
+    if model.forecaster.holds_training_rows:
+        with pytest.raises(cogfuse.InputError, match="training rows"):
+            cogfuse.export(folder, tmp_path / "copy")
+        assert not (tmp_path / "copy").exists()
+        return
+    copy = cogfuse.export(folder, tmp_path / "copy")
+    assert not list(copy.rglob("people.json"))
+    assert_same(forecast(OpenedModel.of(copy).load(), unseen.until(0)), forecast(model, unseen.until(0)))

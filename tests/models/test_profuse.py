@@ -1,0 +1,200 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import cogfuse
+from cogfuse.core.pairs import queries_at
+from cogfuse.core.settings import load_settings
+from cogfuse.evaluation.protocol import forecast_beside_truth, halve
+from cogfuse.evaluation.scores import scores
+from cogfuse.tabular.profuse.adapted import ProFuseTTA
+from cogfuse.tabular.profuse.adapters import Adapters
+from cogfuse.tabular.profuse.encoders import SummaryEncoder
+from cogfuse.tabular.profuse.forecaster import ProFuse
+from cogfuse.tabular.profuse.masking import Masker
+from cogfuse.tabular.profuse.settings import AdaptedSettings, MaskingSettings, StageSettings
+
+ADAPTATION = load_settings(AdaptedSettings, "models/profuse-tta").adaptation
+
+
+@pytest.fixture(scope="module")
+def model():
+    """Without the shortcut from the last value, so that everything passes through both stages."""
+    changes = {"network.predict_change": False, "training.epochs": 5, "training.samples_an_epoch": 3000}
+    return cogfuse.train(cogfuse.simulate(people=200), overrides=changes).forecaster
+
+
+def unadapted(model):
+    base = ProFuse(model.settings, model.schema)
+    base.network = model.network
+    return base
+
+
+def person(months, **columns):
+    return cogfuse.read_cohort(pd.DataFrame({"subject": "a", "month": months, **columns}))
+
+
+@pytest.mark.parametrize("layers", [1, 3])
+@pytest.mark.parametrize("kind", ["rotary", "unordered"])
+def test_packed_encoders_equal_the_stock_layers_on_each_sequence_alone(kind, layers):
+    torch.manual_seed(0)
+    stage = StageSettings(layers=layers, heads=2, head_size=8, ffn_multiplier=2)
+    encoder = getattr(SummaryEncoder, kind)(stage, dropout=0.1).eval()
+    torch.nn.init.normal_(encoder.summary)
+    sequence, place = torch.tensor([0, 1, 1, 1, 1, 2, 2]), torch.tensor([0, 0, 1, 2, 3, 0, 1])
+    tokens, target_month, months = torch.randn(7, 16), 60, torch.tensor([0.0, 0, 6, 13, 40, 3, 24])
+    packed = encoder(tokens, sequence, place, 3, months - target_month if kind == "rotary" else None)
+    for number in range(3):
+        states = torch.cat([encoder.summary[None], tokens[sequence == number]])[None]
+        positions = torch.cat([torch.tensor([target_month]), months[sequence == number]])
+        for layer in encoder.layers:
+            states = (
+                layer(states, sinusoidal_pos=encoder.waves(positions)[None, None])[0]
+                if kind == "rotary"
+                else layer(states)
+            )
+        torch.testing.assert_close(packed[number], states[0, 0], atol=2e-5, rtol=1e-4)
+
+
+def summary_of_mmse(model, months, asked, **changes):
+    histories = model.histories(person(months, mmse=[29, 26, 24]))
+    batch = histories.batch(queries_at(histories.table, pd.DataFrame({"subject": ["a"], "month": [asked]})))
+    with torch.no_grad():
+        return model.network.summarise(batch | changes)[0, model.schema.series.index("mmse")]
+
+
+def test_stage_1_responds_to_visit_times_by_both_routes(model):
+    even = summary_of_mmse(model, [0, 12, 24], 36)
+    assert (summary_of_mmse(model, [0, 22, 24], 36) - even).abs().max() > 1e-3
+    assert (summary_of_mmse(model, [0, 12, 24], 90) - even).abs().max() > 1e-3
+    only_rotation = summary_of_mmse(model, [0, 12, 24], 36, visit_positions=torch.tensor([-36.0, -14, -12]))
+    assert (only_rotation - even).abs().max() > 1e-4
+    torch.testing.assert_close(summary_of_mmse(model, [100, 112, 124], 136), even)
+
+
+def test_it_learns_to_beat_guessing_and_carrying_the_diagnosis(model):
+    split = halve(cogfuse.simulate(people=150, seed=1))
+    found = scores(forecast_beside_truth(model, split))
+    assert found["mmse_mae"] < 0.7 * (split.truth["mmse"] - split.truth["mmse"].median()).abs().mean()
+    assert found["mauc"] > 0.88
+
+
+def test_a_hidden_feature_is_the_same_as_an_absent_one(model):
+    cohort = cogfuse.simulate(people=5, seed=2)
+    at = (cohort.last_months + 12).reset_index()
+    histories, lacking = model.histories(cohort), model.histories(cohort.without(["mmse", "age"]))
+    hidden = np.zeros((5, len(model.schema.variables) + 1), bool)
+    hidden[:, [model.schema.series.index("mmse"), -2]] = True
+    masked, absent = (
+        histories.batch(queries_at(histories.table, at), hidden),
+        lacking.batch(queries_at(lacking.table, at)),
+    )
+    torch.testing.assert_close(masked, absent, equal_nan=True)
+
+
+def test_features_from_one_scan_are_masked_together_at_the_set_ratio(model):
+    masker = Masker(model.schema, MaskingSettings(ratio=0.3, vary_ratio=False, whole_modality=0))
+    hidden = pd.DataFrame(masker.draw(4000, np.random.default_rng(0))).iloc[:, : len(model.schema.series)]
+    hidden.columns = model.schema.series
+    assert hidden["hippocampus_icv"].equals(hidden["icv"])
+    assert hidden.mean().between(0.27, 0.33).all()
+    assert abs(hidden["mmse"].corr(hidden["icv"])) < 0.05
+
+
+def adapter_inputs(people, visits, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    rows = people * visits
+    measures = torch.randn(rows, 2, generator=generator) * 0.3
+    return {
+        "person": torch.arange(people).repeat_interleave(visits),
+        "logits": torch.tensor([2.0, 0.5, -1]) + torch.randn(rows, 3, generator=generator) * 0.2,
+        "measures": measures,
+        "worst": measures + torch.tensor([-2.0, 2.0]),
+        "labels": torch.ones(rows, dtype=torch.long),
+        "truth": measures + torch.tensor([-2.0, 2.0]),
+    }
+
+
+def test_each_adapter_starts_at_nothing_then_moves_and_helps_an_offset_person():
+    past, later = adapter_inputs(1, 4), adapter_inputs(1, 4, seed=1)
+    adapters = Adapters(1, 2, 3)
+    assert torch.equal(adapters.measures(later["person"], later["measures"], later["worst"]), later["measures"])
+    assert torch.equal(adapters.logits(later["person"], later["logits"]), later["logits"])
+    adapters.fit(**past, settings=ADAPTATION)
+    errors = (adapters.measures(later["person"], later["measures"], later["worst"]) - later["truth"]).abs().mean(0)
+    assert (errors < 1.2).all()  # from 2
+    gain = adapters.logits(later["person"], later["logits"]).softmax(1) - later["logits"].softmax(1)
+    assert (gain[:, 1] > 0.03).all()
+
+
+def test_the_gate_leaves_small_errors_nearly_alone_and_no_history_means_no_correction():
+    past = adapter_inputs(1, 4)
+    past |= {"truth": past["measures"] + 0.2, "worst": past["measures"] * torch.tensor([1, torch.nan])}
+    adapters = Adapters(1, 2, 3)
+    adapters.fit(**past, settings=ADAPTATION)
+    corrections = adapters.measures(past["person"], past["measures"], past["worst"]) - past["measures"]
+    assert 0 < corrections[:, 0].mean() < 0.05
+    assert (corrections[:, 1] == 0).all()
+
+
+def test_adapting_people_together_equals_adapting_each_alone():
+    past = adapter_inputs(3, 3)
+    past["truth"][[0, 4], 0], past["labels"][7] = torch.nan, -1
+    together = Adapters(3, 2, 3)
+    together.fit(**past, settings=ADAPTATION)
+    for number in range(3):
+        own = {name: values[past["person"] == number] for name, values in past.items()}
+        alone = Adapters(1, 2, 3)
+        alone.fit(**own | {"person": own["person"] * 0}, settings=ADAPTATION)
+        for name, value in alone.state_dict().items():
+            torch.testing.assert_close(together.state_dict()[name][number], value[0])
+
+
+@pytest.mark.parametrize("config", [None, "base-light", "base-heavy"])
+def test_adaptation_helps_a_person_whose_scores_are_offset(model, config):
+    """Healthy by every other sign, but ten points low on the MMSE, as when tested in a second language."""
+    history = person([0, 12, 24, 36, 48], age=[70, 71, 72, 73, 74], mmse=18, dx="CN", cdrsb=0, faq=0, adas13=8, moca=27)
+    at = pd.DataFrame({"subject": ["a"], "month": [60.0]})
+    adaptation = load_settings(AdaptedSettings, "models/profuse-tta", config).adaptation
+    adapted = ProFuseTTA(model.settings.model_copy(update={"adaptation": adaptation}), model.schema)
+    adapted.network = model.network
+    before = unadapted(model).forecast(history, at)
+    assert abs(adapted.forecast(history, at)["mmse"][0] - 18) < abs(before["mmse"][0] - 18) - 0.1
+    pd.testing.assert_frame_equal(unadapted(model).forecast(history, at), before)
+
+
+def test_one_visit_gets_the_base_forecast_even_beside_longer_histories(model):
+    cohort = cogfuse.simulate(people=3, seed=2)
+    history = cohort.rows((cohort.visits["subject"] != "1") | (cohort.visits["month"] == 0))
+    at = pd.DataFrame({"subject": ["1", "2"], "month": [300.0, 300.0]})
+    adapted, base = model.forecast(history, at), unadapted(model).forecast(history, at)
+    pd.testing.assert_frame_equal(adapted[:1], base[:1])
+    assert adapted["mmse"][1] != base["mmse"][1]
+
+
+@pytest.mark.parametrize(
+    ("kept", "columns"),
+    [(["dx"], ["p_cn", "p_mci", "p_dem"]), (["mmse"], ["mmse"]), (["age", "faq", "cdrsb"], ["cdrsb", "faq"])],
+)
+def test_it_trains_on_whatever_a_cohort_has(kept, columns):
+    visits = cogfuse.simulate(people=20).visits[["subject", "month", *kept]]
+    table = cogfuse.forecast(cogfuse.train(visits, config="tiny"), visits, months=2)
+    assert list(table) == ["subject", "month", "months_ahead", *columns]
+    assert table.notna().all(axis=None)
+
+
+def test_a_class_never_seen_gets_probability_zero():
+    cohort = cogfuse.simulate(people=30)
+    two_classes = replace(cohort, visits=cohort.visits.replace({"dx": {"MCI": "CN"}}))
+    table = cogfuse.forecast(cogfuse.train(two_classes, config="tiny"), cohort, months=2)
+    assert (table["p_mci"] == 0).all()
+    np.testing.assert_allclose(table["p_cn"] + table["p_dem"], 1)
+
+
+def test_the_paper_recipe_trains_with_validation_people():
+    cohort = cogfuse.simulate(people=20).until(30)
+    model = cogfuse.train(cohort, config="paper", overrides={"training.epochs": 2, "network.stage1.layers": 2})
+    assert cogfuse.forecast(model, cohort, months=1).notna().all(axis=None)
