@@ -171,7 +171,8 @@ class _Reading:
             return self.sheet.ids(key)
         text = self._text(key)
         if self.name in TEXT_COLUMNS:
-            return self._decoded(text, {}).fillna(text) if self.column.codes else text
+            decoded = self._decoded(text, {}).map(cell_text) if self.column.codes else text
+            return text.mask(decoded != "", decoded)
         if self.name in DATE_COLUMNS:
             years_ago = YOUNGEST_YEARS if self.name == "birth_date" else 0
             dates = self.sheet.with_column(key, text.fillna("")).dates(key, strict=False, years_ago=years_ago)

@@ -1,6 +1,5 @@
 """What a reader is given, and what it hands back."""
 
-import codecs
 import os
 import re
 from collections.abc import Callable, Collection
@@ -40,7 +39,7 @@ class ImportSettings(Settings):
     @classmethod
     def _known(cls, name: str) -> str:
         try:
-            codecs.lookup(name)
+            "a".encode(name)
         except LookupError:
             raise ValueError(f"'{name}' is not an encoding; try cp1252 or utf-16") from None
         return name

@@ -12,7 +12,7 @@ from cogfuse.core.settings import read_yaml
 from cogfuse.core.sheets import Sheet, column_key
 from cogfuse.preprocess.importing.download import Download, Draft, Reader
 from cogfuse.preprocess.importing.drafting import draft_mapping, suggestions
-from cogfuse.preprocess.importing.mapping import TableMapping, load_mapping, packaged_mappings
+from cogfuse.preprocess.importing.mapping import TARGETS, TableMapping, load_mapping, packaged_mappings
 from cogfuse.preprocess.importing.tables import CLOCK_COLUMNS, read_table
 
 MOST_FILES_TRIED = 3
@@ -69,7 +69,9 @@ def _check_standard(sheet: Sheet) -> None:
     ):
         raise NeedsMapping("has no 'month' or 'date' column", sheet)
     measures = {name for name, feature in STANDARD_FEATURES.items() if feature.modality != STATIC} - {*CLOCK_COLUMNS}
-    if not sheet.first_of([*measures, "scan"]) and likely.keys() & measures:
+    unknown = set(sheet.cells) - {*TARGETS, "visit_date"}
+    nothing_known = unknown and not sheet.first_of(STANDARD_FEATURES)
+    if not sheet.first_of([*measures, "scan", "freesurfer"]) and (nothing_known or likely.keys() & measures):
         raise NeedsMapping("has no measurement under its standard name", sheet)
 
 

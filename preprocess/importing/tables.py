@@ -8,7 +8,7 @@ import pandas as pd
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.features import STANDARD_FEATURES, STATIC
 from cogfuse.core.sheets import Sheet, column_key
-from cogfuse.core.visits import refuse_contradictions, scan_path
+from cogfuse.core.visits import refuse_calendar_months, refuse_contradictions, scan_path
 from cogfuse.preprocess.importing.codes import dx_from_cdr
 from cogfuse.preprocess.importing.columns import Column, read_column, rows_meeting
 from cogfuse.preprocess.importing.download import Download, Draft
@@ -38,6 +38,8 @@ def read_table(sheet: Sheet, mapping: TableMapping, download: Download, name: st
     """Relative scan paths start at `folder`."""
     mapping, audit = with_standard_columns(mapping, sheet), download.audit
     _check_sources(sheet, mapping)
+    if "month" in map(column_key, mapping.columns_of("").get("month", Column()).sources):
+        refuse_calendar_months(sheet)
     used = set(map(column_key, mapping.sources))
     audit.left_out([sheet.headers[key] for key in sheet.cells if key not in used], "not in the mapping", sheet.name)
     for topic, text in mapping.rules.items():

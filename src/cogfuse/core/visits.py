@@ -47,9 +47,14 @@ def parse_visits(sheet: Sheet, declared: Mapping[str, Feature], folder: Path) ->
     for key in KEY_COLUMNS:
         if visits[key].isna().any():
             raise sheet.error(visits[key].isna().idxmax(), key, "the cell is empty. Fill it in or delete the row.")
+    refuse_calendar_months(sheet)
     refuse_contradictions(sheet, visits)
     visits = _one_row_a_visit(sheet, visits)
-    _check_clock(sheet.name, visits)
+    if "age" in visits:
+        _check_clock(sheet.name, visits, "age", visits["age"])
+    if "visit_date" in visits:
+        days = (pd.to_datetime(visits["visit_date"], format="ISO8601") - pd.Timestamp(0)).dt.days
+        _check_clock(sheet.name, visits, "visit_date", days / 365.25)
     return visits
 
 
@@ -112,6 +117,16 @@ def _within_scale(sheet: Sheet, values: pd.Series, feature: Feature) -> pd.Serie
     return values
 
 
+def refuse_calendar_months(sheet: Sheet) -> None:
+    if "month" in sheet and "year" in sheet:
+        months, years = (sheet.numbers(name, strict=False).dropna() for name in ("month", "year"))
+        if len(years) and months.isin(range(1, 13)).all() and years.between(1900, 2200).all():
+            raise InputError(
+                f"{sheet.name}: 'month' and 'year' look like the calendar's, but 'month' must count from each person's "
+                "first visit. Join them into a 'date' column, such as 2020-04-15, and use `cogfuse import`."
+            )
+
+
 def refuse_contradictions(sheet: Sheet, visits: pd.DataFrame) -> None:
     """Stop where two lines of `sheet` disagree about a person or a visit. The index of `visits` holds the lines."""
     ids = visits["subject"].drop_duplicates()
@@ -159,11 +174,9 @@ def _one_row_a_visit(sheet: Sheet, visits: pd.DataFrame) -> pd.DataFrame:
     return visits.set_axis(pd.RangeIndex(len(visits)), copy=False)
 
 
-def _check_clock(source: str, visits: pd.DataFrame) -> None:
+def _check_clock(source: str, visits: pd.DataFrame, name: str, in_years: pd.Series) -> None:
     """Months given in days or years, and a baseline age on every row, show as two clocks that disagree."""
-    if "age" not in visits:
-        return
-    people = visits[["subject", "month", "age"]].dropna().groupby("subject")[["month", "age"]]
+    people = visits[["subject", "month"]].assign(age=in_years).dropna().groupby("subject")[["month", "age"]]
     span = people.last() - people.first()
     years, aged = span["month"] / 12, span["age"]
     long_enough = (years >= 3) | (aged >= 3)  # whole-year ages say little about shorter spans
@@ -171,7 +184,7 @@ def _check_clock(source: str, visits: pd.DataFrame) -> None:
     if disagree.sum() > len(disagree) / 2:
         person = disagree.idxmax()
         raise InputError(
-            f"{source}: 'month' and 'age' disagree for most people. Subject {person} is followed for "
+            f"{source}: 'month' and '{name}' disagree for most people. Subject {person} is followed for "
             f"{span['month'][person]:g} months and ages by {aged[person]:.3g} years. "
-            "'month' must be in months, and 'age' the age at each visit."
+            f"'month' must be in months, and '{name}' that of each visit."
         )
