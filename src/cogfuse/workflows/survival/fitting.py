@@ -1,0 +1,158 @@
+"""`survival`."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohort_files import CohortSource, read_cohort
+from cogfuse.core.errors import InputError
+from cogfuse.core.manifest import Manifest
+from cogfuse.core.outputs import check_folder_is_free, result_folder
+from cogfuse.core.progress import log
+from cogfuse.core.roster import Roster, people_of
+from cogfuse.core.settings import Config, Overrides, load_settings
+from cogfuse.tabular.survival.inputs.checks import check_counts, check_features
+from cogfuse.tabular.survival.inputs.cohorts import at_baseline, cohort_data, with_embeddings
+from cogfuse.tabular.survival.inputs.data import SurvivalData
+from cogfuse.tabular.survival.inputs.tables import TableColumns, table_data
+from cogfuse.tabular.survival.settings import SurvivalSettings
+from cogfuse.workflows.inputs import with_readable_scans
+from cogfuse.workflows.survival.embeddings import baseline_embeddings, seen_people
+from cogfuse.workflows.survival.saved import MODEL_NAME, SurvivalModel, table_people
+
+if TYPE_CHECKING:
+    from cogfuse.imaging.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class Training:
+    """The checked data. `cohort` is its people at baseline, and None for a plain table."""
+
+    data: SurvivalData
+    cohort: Cohort | None = None
+    encoder: "Encoder | None" = None
+
+    @property
+    def simulated(self) -> bool:
+        return any(part is not None and part.simulated for part in (self.cohort, self.encoder))
+
+
+def survival(
+    source: CohortSource,
+    out: str | Path | None = None,
+    *,
+    time: str | None = None,
+    event: str | None = None,
+    event_code: str | int | None = None,
+    death_code: str | int | None = None,
+    time_unit: str | None = None,
+    id: str | None = None,
+    exclude: Sequence[str] = (),
+    encoder: str | Path | None = None,
+    config: Config = None,
+    overrides: Overrides = (),
+    skip_bad: bool = False,
+    overwrite: bool = False,
+) -> SurvivalModel:
+    """Fit and test a model of the time to dementia in a cohort, or, given `time` and `event`, of any table's event."""
+    settings = load_settings(SurvivalSettings, "survival", config, overrides)
+    if out is not None:
+        check_folder_is_free(Path(out), overwrite)
+    excluded = [exclude] if isinstance(exclude, str) else list(exclude)
+    codes = [None if code is None else str(code) for code in (event_code, death_code)]
+    if time and event:
+        if encoder or isinstance(source, Cohort):
+            raise InputError(
+                "--time and --event are for a plain table. A cohort, which --encoder needs, takes neither."
+            )
+        data = table_data(source, TableColumns(time, event, codes[0], codes[1], time_unit, id), excluded)
+        check_counts(data, settings)
+        training = Training(data)
+    elif any([time, event, *codes, time_unit, id]):
+        raise InputError("A plain table needs both --time and --event. A cohort takes none of a table's options.")
+    else:
+        training = _from_cohort(read_cohort(source), settings, excluded, encoder, skip_bad)
+    check_features(training.data, settings)
+    _announce(training.data)
+    with nullcontext() if out is None else result_folder(Path(out), overwrite) as workspace:
+        model = _fitted(training, settings, workspace.checkpoints if workspace else None)
+        if workspace:
+            model.write(workspace.folder)
+    for caution in model.metrics["cautions"]:
+        log.warning("%s", caution)
+    return model
+
+
+def _from_cohort(
+    cohort: Cohort, settings: SurvivalSettings, exclude: list[str], folder: str | Path | None, skip_bad: bool
+) -> Training:
+    data = cohort_data(cohort, settings.events, exclude)
+    check_counts(data, settings)
+    baseline = at_baseline(cohort).select(data.features.index)
+    if folder is None:
+        return Training(data, baseline)
+    from cogfuse.imaging.records import read_encoder_manifest
+
+    read_encoder_manifest(Path(folder))
+    baseline = with_readable_scans(baseline, skip_bad)
+    if baseline.scans.empty:
+        raise InputError(f"{cohort.name} has no scan from a first diagnosis or before it. Leave --encoder out.")
+    from cogfuse.imaging.encoder import Encoder
+
+    encoder = Encoder.read(folder)
+    return Training(with_embeddings(data, baseline_embeddings(encoder, baseline)), baseline, encoder)
+
+
+def _announce(data: SurvivalData) -> None:
+    counts = len(data.outcomes), data.outcomes.event.sum(), len(data.names)
+    log.info("%s: %d people, %d events, %d features.", data.name, *counts)
+    for reason, count in data.left_out.items():
+        log.warning("Left out %d with %s.", count, reason)
+    for rule in data.rules if data.layout.source == "table" else ():  # a cohort's rules are its settings
+        log.warning("%s", rule)
+
+
+def _fitted(training: Training, settings: SurvivalSettings, checkpoints: Path | None) -> SurvivalModel:
+    from cogfuse.tabular.survival.pipeline import fit_and_test
+    from cogfuse.workflows.survival.scoring import Scoring, scored_horizons
+
+    data, cohort = training.data, training.cohort
+    horizons = scored_horizons(data, settings)
+    fit, holdouts = fit_and_test(data, settings, horizons, checkpoints)
+    metrics = Scoring(fit, holdouts, horizons).metrics()
+    metrics |= {"simulated": training.simulated, "cautions": _cautions(training, metrics)}
+    names = fit.model.names
+    learned_from = data.features[names].iloc[fit.folds.rows]
+    if cohort is None:
+        people = table_people(learned_from, names, data.layout.id_column is not None)
+    else:
+        people = list(people_of(cohort.select(learned_from.index)).values())
+    manifest = Manifest(
+        model=MODEL_NAME,
+        settings=settings.model_dump(mode="json"),
+        simulated=training.simulated,
+        trained_on={"name": data.name, "digest": data.digest, "people": len(learned_from)},
+    )
+    layout = data.layout.narrowed(names)
+    parts = fit.model, training.encoder if layout.embeddings else None
+    return SurvivalModel(manifest, layout, metrics, Roster.of(people), parts)
+
+
+def _cautions(training: Training, metrics: dict[str, Any]) -> list[str]:
+    cautions = []
+    if training.simulated:
+        cautions.append("The model learned from simulated data, so it says nothing about real people.")
+    if training.encoder and training.cohort:
+        if training.encoder.roster is None:
+            cautions.append("The encoder does not say whom it was pretrained on. It may have seen the scored people.")
+        elif seen := seen_people(training.encoder.roster, training.cohort):
+            cautions.append(
+                f"The encoder was pretrained on scans of {len(seen)} of the {len(training.cohort.people)} people here. "
+                "It saw no outcomes, but the scores are not those of unseen people. Pretrain it on others for those."
+            )
+    if metrics["c_index_interval"] is None or metrics["c_index_interval"][0] <= 0.5:
+        cautions.append("The C-index is not clearly above chance, so the chosen features may be noise.")
+    return cautions

@@ -1,0 +1,129 @@
+"""`risk`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohort_files import CohortSource, read_cohort
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.outputs import check_file_is_free, write_table
+from cogfuse.core.progress import log
+from cogfuse.core.sheets import column_key
+from cogfuse.tabular.survival.inputs.cohorts import at_baseline, baseline_features
+from cogfuse.tabular.survival.inputs.columns import known_features
+from cogfuse.tabular.survival.inputs.tables import open_table, subjects_of
+from cogfuse.workflows.inputs import refuse_simulated, with_readable_scans
+from cogfuse.workflows.survival.embeddings import baseline_embeddings
+from cogfuse.workflows.survival.saved import SurvivalModel, table_people
+
+MONTHS = (12.0, 36.0, 60.0)
+EXPLAINED_BY = 3
+SUSPECT_SHIFT = 3  # in training standard deviations
+
+
+def risk(
+    model: SurvivalModel | str | Path,
+    people: CohortSource,
+    out: str | Path | None = None,
+    *,
+    horizons: Sequence[float] = (),
+    id: str | None = None,
+    allow_simulated: bool = False,
+    skip_bad: bool = False,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Each person's log hazard, their risk by each horizon after baseline, and the features that count most."""
+    if out is not None:
+        check_file_is_free(Path(out), overwrite)
+    saved = model if isinstance(model, SurvivalModel) else SurvivalModel.open(Path(model))
+    columns = _risk_columns(saved, horizons)
+    if saved.layout.source == "table":
+        features, seen = _from_table(saved, people, id)
+    elif id is None:
+        features, seen = _from_cohort(saved, people, allow_simulated, skip_bad)
+    else:
+        raise InputError("The model was trained on a cohort, whose ids are in 'subject'. Leave --id out.")
+    _check_features(saved, features)
+    fitted = saved.risk_model
+    risks = pd.DataFrame(fitted.risk(features, list(columns.values())), features.index, list(columns))
+    if beyond := [name for name, horizon in columns.items() if horizon > fitted.follow_up]:
+        log.warning("Follow-up in training ended at %g, so %s stays empty.", fitted.follow_up, some(beyond))
+        risks[beyond] = np.nan
+    risks.insert(0, "log_hazard", fitted.log_hazard(features))
+    table = risks.join(_largest(fitted.contributions(features))).rename_axis("subject").reset_index()
+    table["trained_on"] = None if saved.roster is None else table["subject"].isin(seen)
+    if seen:
+        log.warning("%d of these %d people were trained on. Do not judge the model by them.", len(seen), len(table))
+    if out is not None:
+        write_table(table, Path(out))
+    return table
+
+
+def _risk_columns(saved: SurvivalModel, asked: Sequence[float]) -> dict[str, float]:
+    """`risk_N` always means months. A table's unknown unit gives `risk_at_N`."""
+    facts = saved.metrics["data"]
+    if wrong := [f"{horizon:g}" for horizon in asked if not 0 < horizon <= facts["follow_up"]]:
+        raise InputError(f"--horizon {some(wrong)} is outside the model's follow-up, 0 to {facts['follow_up']:g}.")
+    if facts["in_months"]:
+        return {f"risk_{horizon:.10g}": horizon for horizon in sorted(asked or MONTHS)}
+    log.warning("Horizons are in the unit of the training table's times, which was not stated.")
+    scored = [row["horizon"] for row in saved.metrics["horizons"]] or [facts["follow_up"]]
+    return {f"risk_at_{horizon:.10g}": horizon for horizon in sorted(asked or scored)}
+
+
+def _from_cohort(
+    saved: SurvivalModel, source: CohortSource, allow_simulated: bool, skip_bad: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    cohort = read_cohort(source, saved.layout.declared)
+    refuse_simulated(saved.manifest.simulated and not allow_simulated, cohort)
+    baseline = at_baseline(cohort)
+    if not baseline.people:
+        raise InputError(f"Everyone in {cohort.name} has dementia at their first diagnosis, so nobody is at risk.")
+    if demented := len(cohort.people) - len(baseline.people):
+        log.warning("Left out %d with dementia at baseline.", demented)
+    features = baseline_features(baseline)
+    if saved.layout.embeddings:
+        baseline = with_readable_scans(baseline, skip_bad)
+        if len(baseline.scans) and saved.encoder:
+            features = features.join(baseline_embeddings(saved.encoder, baseline))
+    return features, saved.roster.seen_in(baseline) if saved.roster else []
+
+
+def _from_table(saved: SurvivalModel, source: CohortSource, id: str | None) -> tuple[pd.DataFrame, list[str]]:
+    layout = saved.layout
+    if isinstance(source, Cohort) or (not isinstance(source, pd.DataFrame) and Path(source).is_dir()):
+        raise InputError(f"The model was trained on a plain table. Give one with its columns: {some(layout.columns)}.")
+    sheet = open_table(source, layout.columns)
+    id_column = column_key(id) if id else layout.id_column if layout.id_column in sheet else None
+    subjects = subjects_of(sheet, id_column)
+    features = known_features(sheet, layout.columns, layout.levels).set_axis(subjects)
+    roster = set(saved.roster.people if saved.roster else ())
+    people = table_people(features, layout.features, layout.id_column is not None and id_column is not None)
+    return features, [subject for subject, person in zip(subjects, people, strict=True) if person in roster]
+
+
+def _check_features(saved: SurvivalModel, features: pd.DataFrame) -> None:
+    names = saved.layout.features
+    known = features.reindex(columns=names).notna()
+    if not known.any(axis=None):
+        raise InputError(f"Nobody has a baseline value of any of the model's features ({some(names, 12)}). Add them.")
+    if absent := list(known.columns[~known.any()]):
+        log.warning("Nobody has a value of %s. The model was not tested without them.", some(absent, 12))
+    if blank := int((~known.any(axis=1)).sum()):
+        log.warning("%d people have none of the model's features, so their risk is not their own.", blank)
+    far = pd.DataFrame(np.abs(saved.risk_model.scores(features)) > SUSPECT_SHIFT, features.index, names)
+    if shifted := list(far.columns[(far.sum() > known.sum() / 2) & (known.sum() >= 5)]):
+        log.warning("Most values of %s lie far from those in training. Check their units.", some(shifted))
+
+
+def _largest(contributions: pd.DataFrame) -> pd.DataFrame:
+    values = contributions.to_numpy()
+    order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :EXPLAINED_BY]
+    columns = {}
+    for place, positions in enumerate(order.T, 1):
+        columns[f"feature_{place}"] = contributions.columns[positions]
+        columns[f"contribution_{place}"] = values[np.arange(len(values)), positions]
+    return pd.DataFrame(columns, contributions.index)

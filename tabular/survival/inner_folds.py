@@ -1,0 +1,83 @@
+"""Folds within the training people, on which settings and features are tried."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xgboost
+
+from cogfuse.metrics.survival import harrell_c
+from cogfuse.tabular.survival.breslow import PartialLikelihood
+from cogfuse.tabular.survival.inputs.data import SurvivalData
+from cogfuse.tabular.survival.learners import Scaling, Trees, binned, ridge_coefficients
+from cogfuse.tabular.survival.screening import screened
+from cogfuse.tabular.survival.settings import SurvivalSettings, TreeSettings
+
+# The blend starts even and moves as far as the evidence takes it. The floor keeps an order among people.
+EVEN_WEIGHT, WEIGHT_PENALTY, LEAST_WEIGHT = 0.5, 4.0, 0.01
+
+
+def likelihood_of(data: SurvivalData, rows: np.ndarray) -> PartialLikelihood:
+    return PartialLikelihood(data.outcomes.time[rows], data.outcomes.event[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """How one choice of features and settings did on the folds' validation people."""
+
+    log_hazard: np.ndarray
+    weights: np.ndarray  # of the linear model and of the trees
+    c_indices: np.ndarray  # by fold
+    merit: float  # by the criterion of the settings; higher is better
+    gains: list[np.ndarray]  # of each fold's features
+
+
+class InnerFolds:
+    """Sees only `rows` of the data."""
+
+    def __init__(self, data: SurvivalData, rows: np.ndarray, settings: SurvivalSettings) -> None:
+        self.data, self.rows, self.settings = data, rows, settings
+        self.fold = data.folds(rows, settings.inner_folds, settings.seed)
+        self.training = [rows[self.fold != number] for number in range(settings.inner_folds)]
+        self.likelihoods = [likelihood_of(data, part) for part in self.training]
+        self.likelihood = likelihood_of(data, rows)
+        self._binned: dict[int, tuple[np.ndarray, xgboost.DMatrix]] = {}
+
+    def __len__(self) -> int:
+        return len(self.training)
+
+    def candidates(self, pool: np.ndarray) -> list[np.ndarray]:
+        """Each fold's own screening of `pool`."""
+        parts = zip(self.training, self.likelihoods, strict=True)
+        return [screened(self.data.values, rows, pool, fit)[: self.settings.screen] for rows, fit in parts]
+
+    def attempt(self, columns: Sequence[np.ndarray], trees: TreeSettings) -> Attempt:
+        """Fit each fold on its `columns`, and blend the two learners by how they predict the people left out."""
+        learners, gains = np.zeros((len(self.rows), 2)), []
+        for number, (rows, likelihood, own) in enumerate(zip(self.training, self.likelihoods, columns, strict=True)):
+            left_out = self.fold == number
+            unseen = self.data.values[np.ix_(self.rows[left_out], own)]
+            fitted = Trees.fit(self._binned_rows(number, own), likelihood, trees, self.settings.seed)
+            learners[left_out, 1] = fitted.log_hazard(unseen)
+            gains.append(fitted.gains())
+            if self.settings.blend:
+                seen = self.data.values[np.ix_(rows, own)]
+                scaling = Scaling.learn(seen)
+                coefficients = ridge_coefficients(scaling(seen), likelihood, self.settings.ridge)
+                learners[left_out, 0] = scaling(unseen) @ coefficients
+        weights = np.array([0.0, 1.0])
+        if self.settings.blend:
+            weights = self.likelihood.coefficients(learners, WEIGHT_PENALTY, EVEN_WEIGHT, LEAST_WEIGHT)
+        log_hazard = learners @ weights
+        parts = (self.fold == number for number in range(len(self)))
+        scores = [harrell_c(self.data.outcomes[self.rows[part]], log_hazard[part])[0] for part in parts]
+        c_indices = np.nan_to_num(scores, nan=0.5)  # a fold with no comparable pair favours nothing
+        merit = c_indices.mean() if self.settings.criterion == "c_index" else -self.likelihood.loss(log_hazard)
+        return Attempt(log_hazard, weights, c_indices, float(merit), gains)
+
+    def _binned_rows(self, number: int, columns: np.ndarray) -> xgboost.DMatrix:
+        """Binning a wide table takes as long as ten rounds, so tuning trials share it."""
+        if number not in self._binned or not np.array_equal(self._binned[number][0], columns):
+            values = self.data.values[np.ix_(self.training[number], columns)]
+            self._binned[number] = columns, binned(values, self.settings.trees.max_bin)
+        return self._binned[number][1]

@@ -1,0 +1,132 @@
+"""A cohort as times to dementia. Baseline is the first diagnosis, and nothing dated later is a feature."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.features import SCAN
+from cogfuse.core.sheets import column_key
+from cogfuse.metrics.survival import CENSORED, DEATH, EVENT, Outcomes
+from cogfuse.tabular.survival.inputs.data import FOLLOW_UP_OF_ZERO, Layout, SurvivalData, informative
+from cogfuse.tabular.survival.settings import EventRules
+
+# Months by which a death may precede a visit, since many studies record it to the year.
+DEATH_DATE_SLACK = 12
+REVERSION_RULES = {
+    "first": "The first diagnosis of dementia is the event, whatever follows it.",
+    "sustained": "Dementia is the event only if no milder diagnosis follows it.",
+    "exclude": "People with a milder diagnosis after one of dementia are left out.",
+}
+DATE_RULES = {
+    "diagnosis": "The event is dated at the visit that diagnosed it.",
+    "midpoint": "The event is dated midway between the visit that diagnosed it and the diagnosis before.",
+}
+
+
+def first_diagnoses(cohort: Cohort) -> pd.DataFrame:
+    """`month` and `dx` of each person's baseline. Someone never diagnosed starts at their first visit."""
+    visits = cohort.visits.reindex(columns=["subject", "month", "dx"])
+    ordered = pd.concat([visits.dropna(subset="dx"), visits])
+    return ordered.drop_duplicates("subject").set_index("subject").sort_index()
+
+
+def at_baseline(cohort: Cohort) -> Cohort:
+    """What was known at baseline, of those who did not have dementia then."""
+    first = first_diagnoses(cohort)
+    months = first["month"][first["dx"] != "DEM"]
+    # Later rows go first: a wide cohort is costly to copy.
+    return cohort.rows(cohort.visits["month"] <= cohort.visits["subject"].map(months)).until(months)
+
+
+def baseline_features(baseline: Cohort) -> pd.DataFrame:
+    """Each person's latest value of each feature, by subject."""
+    table = baseline.numeric()
+    values = table.iloc[:, 2:]
+    return pd.DataFrame(values.to_numpy(np.float32), table["subject"], values.columns).groupby(level=0).last()
+
+
+def cohort_outcomes(cohort: Cohort, rules: EventRules) -> tuple[pd.DataFrame, dict[str, int]]:
+    """`time`, `cause` and baseline `dx` by subject, and how many people each rule left out."""
+    if "dx" not in cohort.features:
+        raise InputError(
+            f"{cohort.name} has no diagnoses, so it has no times to dementia. Add a 'dx' column, or give a table with "
+            "--time and --event."
+        )
+    first = first_diagnoses(cohort)
+    visits = cohort.visits[["subject", "month", "dx"]].dropna(subset="dx")
+    demented = visits["dx"] == "DEM"
+    last_milder = visits["subject"].map(visits[~demented].groupby("subject")["month"].max())
+    reverted = demented & (visits["month"] < last_milder)
+    visits = visits.assign(previous=visits.groupby("subject")["month"].shift())
+    onsets = visits[demented & ~reverted if rules.reversion == "sustained" else demented].drop_duplicates("subject")
+    onsets = onsets.set_index("subject").reindex(first.index)
+    onset = onsets["month"] if rules.date == "diagnosis" else (onsets["month"] + onsets["previous"]) / 2
+
+    last_seen = visits.groupby("subject")["month"].max().reindex(first.index)
+    death = _death_months(cohort, last_seen)
+    # Nobody saw whether dementia came in the gap. Half of a short gap counts as time at risk, and none of a long one.
+    death = (last_seen + death.where(death <= last_seen + rules.death_window).clip(lower=last_seen)) / 2
+    time = (onset.fillna(death).fillna(last_seen) - first["month"]).round(8)
+    cause = np.select([onset.notna(), death.notna()], [EVENT, DEATH], CENSORED)
+    reasons = {
+        "no diagnosis": first["dx"].isna(),
+        "dementia at baseline": first["dx"] == "DEM",
+        "reverted from dementia": first.index.isin(visits["subject"][reverted]) & (rules.reversion == "exclude"),
+        FOLLOW_UP_OF_ZERO: time == 0,
+    }
+    reason = np.select(list(reasons.values()), list(reasons), "")
+    left_out = {name: int((reason == name).sum()) for name in reasons if name in reason}
+    return pd.DataFrame({"time": time, "cause": cause, "dx": first["dx"]})[reason == ""], left_out
+
+
+def cohort_data(cohort: Cohort, rules: EventRules, exclude: list[str]) -> SurvivalData:
+    """`exclude` names features or modalities."""
+    outcomes, left_out = cohort_outcomes(cohort, rules)
+    spellings = {f: {f.name, f.model_name, column_key(f.modality)} for f in cohort.features.values()}
+    excluded = set(map(column_key, exclude))
+    if unknown := sorted(excluded.difference(*spellings.values())):
+        raise InputError(f"{cohort.name} has no feature or modality {some(unknown)} to exclude.")
+    modalities = {f.model_name: f.modality for f, names in spellings.items() if not names & excluded}
+    features = baseline_features(at_baseline(cohort))
+    features = features.loc[outcomes.index, features.columns.isin(modalities)]
+    stated = [
+        "People enter at their first diagnosis, if it is CN or MCI. Features are the latest values known then.",
+        REVERSION_RULES[rules.reversion],
+        DATE_RULES[rules.date],
+        "People without the event are censored at their last diagnosis.",
+    ]
+    if "death_month" in cohort.visits:
+        stated.append(
+            f"Death within {rules.death_window:g} months of the last diagnosis is a competing risk, "
+            "which ends the time at risk midway between the two."
+        )
+    return SurvivalData(
+        cohort.name,
+        informative(features),
+        Outcomes(outcomes["time"].to_numpy(float), outcomes["cause"].to_numpy(int)),
+        keys=outcomes.index.to_numpy(),
+        layout=Layout(source="cohort", unit="months", modalities=modalities),
+        groups=outcomes["dx"].to_numpy(),
+        left_out=left_out,
+        rules=stated,
+    )
+
+
+def with_embeddings(data: SurvivalData, embeddings: pd.DataFrame) -> SurvivalData:
+    modalities = data.layout.modalities | dict.fromkeys(embeddings.columns, SCAN)
+    layout = data.layout.model_copy(update={"modalities": modalities, "embeddings": list(embeddings.columns)})
+    return replace(data, features=informative(data.features.join(embeddings)), layout=layout)
+
+
+def _death_months(cohort: Cohort, last_seen: pd.Series) -> pd.Series:
+    recorded = cohort.visits.reindex(columns=["subject", "death_month"]).groupby("subject")["death_month"]
+    death = recorded.max()
+    if (wrong := (recorded.min() < death) | (death < last_seen - DEATH_DATE_SLACK)).any():
+        raise InputError(
+            f"{cohort.name}: 'death_month' of {some(death.index[wrong])} has two values or lies before a later visit. "
+            "Give it once, in months since the person's first visit."
+        )
+    return death

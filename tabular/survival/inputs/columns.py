@@ -1,0 +1,128 @@
+"""Tells a plain table's numbers, categories and ids apart, and turns the first two into features."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from cogfuse.core.errors import InputError, some
+from cogfuse.core.progress import log
+from cogfuse.core.sheets import BLANKS, Sheet
+
+MOST_LEVELS = 20
+# A rarer level teaches nothing, and its name in a shared model could point to a person.
+FEWEST_A_LEVEL = 5
+LARGEST = 1e30  # sums of such values still fit the trees' 32-bit numbers
+PERSON_ID = re.compile(
+    r"r?id|ptid|pid|mrn|u?subjid|(subj|subject|patient|participant|person)(_?(id|no|nr|number|code))?"
+)
+OTHER_ID = re.compile(r".*_id|id_.*|unnamed:_\d+")
+ROW_LABEL = re.compile(r"(.*_)?(no|nr|num|number|index|row|code|record)|.*id")
+INFINITE = re.compile(r"[+-]?(inf(inity)?|\N{INFINITY})|#div/0!|#num!", re.IGNORECASE)
+
+
+def names_people(sheet: Sheet, column: str) -> bool:
+    """By its name, unless it is a flag such as 'patient: yes'."""
+    return bool(PERSON_ID.fullmatch(column)) and sheet.ids(column).nunique() > 2
+
+
+def training_features(
+    sheet: Sheet, columns: Iterable[str]
+) -> tuple[pd.DataFrame, dict[str, list[str]], dict[str, list[str]]]:
+    """The features, the levels of the text columns among them, and the other columns by why they are left out."""
+    features: dict[str, np.ndarray] = {}
+    levels: dict[str, list[str]] = {}
+    unused: dict[str, list[str]] = {}
+    for column in columns:
+        named_as_id = OTHER_ID.fullmatch(column) or names_people(sheet, column)
+        numbers = None if named_as_id else _numbers(sheet, column)
+        if numbers is not None and not _counts_rows(column, numbers):
+            features[column] = numbers
+        elif numbers is not None or named_as_id:
+            unused.setdefault("look like ids", []).append(sheet.headers[column])
+        elif common := _common_levels(words := _words(sheet, column)):
+            levels[column] = common
+            features |= _indicators(column, words, common)
+        else:
+            unused.setdefault("hold text that is not a few categories", []).append(sheet.headers[column])
+    return pd.DataFrame(features, sheet.cells.index, dtype=np.float32), levels, unused
+
+
+def known_features(sheet: Sheet, columns: Iterable[str], levels: Mapping[str, list[str]]) -> pd.DataFrame:
+    """Those of a model's features that the sheet has, read as they were in training."""
+    numeric = [column for column in columns if column in sheet and column not in levels]
+    features = {column: _within_range(sheet, column, sheet.numbers(column)) for column in numeric}
+    for column in filter(sheet.__contains__, levels):
+        words = _words(sheet, column)
+        strange = words[words.notna() & ~words.isin(levels[column])]
+        if len(strange) > words.count() / 2:
+            raise sheet.error(strange.index[0], column, f"the model knows only {some(levels[column])}. Use those.")
+        if len(strange):
+            log.warning("%s: in '%s', %s counts as missing.", sheet.name, column, some(strange.unique()))
+        features |= _indicators(column, words, levels[column])
+    return pd.DataFrame(features, sheet.cells.index, dtype=np.float32)
+
+
+def indicator_names(column: str, levels: list[str]) -> dict[str, str]:
+    """Each feature of a text column, with its level. Two levels need only one."""
+    return {f"{column}={level}": level for level in (levels[1:] if len(levels) == 2 else levels)}
+
+
+def _numbers(sheet: Sheet, column: str) -> np.ndarray | None:
+    """None for a column that is mostly text. In any other, a cell that is no finite number is an error."""
+    text = sheet.text(column)
+    numbers = sheet.numbers_in(text, column, strict=False)
+    if numbers.count() < text.count():
+        unread = text[numbers.isna()].dropna()
+        if (infinite := unread.str.fullmatch(INFINITE)).any():
+            line = infinite.idxmax()
+            raise sheet.error(line, column, f"'{text[line]}' is infinite. Correct it or leave it empty.")
+        if numbers.count() < len(unread) and numbers.nunique() <= MOST_LEVELS:
+            return None
+        problem = f"'{unread.iloc[0][:60]}' is not a number. Correct it, leave it empty, or --exclude the column."
+        raise sheet.error(unread.index[0], column, problem)
+    return _within_range(sheet, column, numbers)
+
+
+def _within_range(sheet: Sheet, column: str, numbers: pd.Series) -> np.ndarray:
+    if (huge := np.abs(numbers.to_numpy()) > LARGEST).any():
+        problem = f"{numbers[huge].iloc[0]:g} is past the limit of {LARGEST:g}. Correct it, or rescale the column."
+        raise sheet.error(numbers.index[huge][0], column, problem)
+    return numbers.to_numpy(np.float32)
+
+
+def _counts_rows(column: str, numbers: np.ndarray) -> bool:
+    """Whole numbers that never repeat, and either run almost without gaps or are named like a label."""
+    if not len(numbers) or (numbers != numbers.round()).any() or len(np.unique(numbers)) < len(numbers):
+        return False
+    return np.ptp(numbers) < 2 * len(numbers) or bool(ROW_LABEL.fullmatch(column))
+
+
+def _words(sheet: Sheet, column: str) -> pd.Series:
+    """Among categories 'none' is one of them, and so is '-' beside '+'."""
+    words = sheet.ids(column).map(lambda cell: " ".join(cell.lower().split()), na_action="ignore")
+    return words.mask(words.isin(BLANKS - {"none", "-" if (words == "+").any() else ""}))
+
+
+def _common_levels(words: pd.Series) -> list[str]:
+    counts = words.value_counts()
+    common = counts[counts >= FEWEST_A_LEVEL]
+    return sorted(common.index) if 2 <= len(common) <= MOST_LEVELS and common.sum() > counts.sum() / 2 else []
+
+
+def _indicators(column: str, words: pd.Series, levels: list[str]) -> dict[str, np.ndarray]:
+    known = words.isin(levels)
+    return {name: np.where(known, words == level, np.nan) for name, level in indicator_names(column, levels).items()}
+
+
+def refuse_repeated_people(sheet: Sheet, column: str) -> None:
+    ids = sheet.ids(column)
+    if ids.isna().any():
+        raise sheet.error(ids.isna().idxmax(), column, "the id is empty. Fill it in or delete the row.")
+    if ids.duplicated().any():
+        lines = ids.index[ids == ids[ids.duplicated()].iloc[0]]
+        raise InputError(
+            f"{sheet.name}, lines {lines[0]} and {lines[1]}: '{sheet.headers[column]}' is {ids[lines[0]]} in both, so "
+            "one person could be trained on and scored. Keep one baseline row a person, or name the ids with --id."
+        )

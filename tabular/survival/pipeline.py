@@ -1,0 +1,140 @@
+"""The whole fitting procedure, and its test on people whom no part of it has seen."""
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from lifelines import CoxPHFitter
+from lifelines.exceptions import ConvergenceWarning
+from pydantic import BaseModel
+
+from cogfuse.core.outputs import digest_of
+from cogfuse.core.progress import log, track
+from cogfuse.tabular.survival.inner_folds import InnerFolds
+from cogfuse.tabular.survival.inputs.data import SurvivalData
+from cogfuse.tabular.survival.learners import Scaling
+from cogfuse.tabular.survival.model import RiskModel
+from cogfuse.tabular.survival.selection import Selection, select
+from cogfuse.tabular.survival.settings import SurvivalSettings, TreeSettings
+from cogfuse.tabular.survival.tuning import remembered, tuned
+
+BOTH = "both"
+MOST_LINEAR_FEATURES = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: RiskModel
+    selection: Selection
+    trees: TreeSettings
+    folds: InnerFolds
+
+
+class Ranking(BaseModel):
+    """A model's features, and its log hazard for each test person."""
+
+    features: list[str]
+    log_hazard: list[float]
+
+
+class Holdout(BaseModel):
+    """What the models of one training set say of its test people."""
+
+    rows: list[int]
+    model: Ranking
+    linear: Ranking
+    domains: dict[str, Ranking]
+    training_median: float
+    risks: list[list[float]]  # a person, a horizon
+
+
+def fit_and_test(
+    data: SurvivalData, settings: SurvivalSettings, horizons: list[float], checkpoints: Path | None = None
+) -> tuple[Fit, list[Holdout]]:
+    """The model to keep, and the tests of the procedure that made it.
+
+    With outer folds the model learns from everyone. With one split it is the very model that was tested.
+    """
+    folder = checkpoints and checkpoints / digest_of(data.digest, settings.model_dump(), horizons)[:16]
+    everyone = np.arange(len(data.outcomes))
+    if settings.test_share:
+        held = data.held_out(settings.test_share, settings.seed)
+        kept = fit(data, everyone[~held], settings, folder)
+        return kept, [tested(kept, everyone[held], horizons)]
+    repeats = range(settings.repeats.needed(data.outcomes.event.sum()))
+    splits = [data.folds(everyone, settings.folds, [settings.seed, repeat]) for repeat in repeats]
+    left_out = [split == number for split in splits for number in range(settings.folds)]
+
+    def run(number: int) -> Holdout:
+        fitted = fit(data, everyone[~left_out[number]], settings, folder and folder / str(number))
+        return tested(fitted, everyone[left_out[number]], horizons)
+
+    numbers = track(range(len(left_out)), "Testing on outer folds", len(left_out))
+    tests = [remembered(Holdout, folder, f"fold-{number}", partial(run, number)) for number in numbers]
+    log.info("Fitting the model to keep, on everyone.")
+    return fit(data, everyone, settings, folder), tests
+
+
+def fit(data: SurvivalData, rows: np.ndarray, settings: SurvivalSettings, checkpoints: Path | None = None) -> Fit:
+    """Screen, tune, select and refit, on `rows` alone."""
+    folds, pool = InnerFolds(data, rows, settings), np.arange(len(data.names))
+    candidates = folds.candidates(pool)
+    return _fit_within(folds, pool, candidates, tuned(folds, candidates, checkpoints))
+
+
+def tested(fitted: Fit, rows: np.ndarray, horizons: list[float]) -> Holdout:
+    features = fitted.folds.data.features
+    unseen = features.iloc[rows]
+
+    def ranking(model: RiskModel) -> Ranking:
+        return Ranking(features=model.chosen, log_hazard=model.log_hazard(unseen).tolist())
+
+    return Holdout(
+        rows=rows.tolist(),
+        model=ranking(fitted.model),
+        linear=_linear_cox(fitted, rows),
+        domains={name: ranking(own.model) for name, own in _domain_fits(fitted).items()},
+        training_median=np.median(fitted.model.log_hazard(features)[fitted.folds.rows]),
+        risks=fitted.model.risk(unseen, horizons).tolist(),
+    )
+
+
+def _fit_within(folds: InnerFolds, pool: np.ndarray, candidates: list[np.ndarray], trees: TreeSettings) -> Fit:
+    selection = select(folds, candidates, trees, screened=len(candidates[0]) < len(pool))
+    return Fit(RiskModel.fit(folds, selection, trees), selection, trees, folds)
+
+
+def _domain_fits(whole: Fit) -> dict[str, Fit]:
+    """Each domain alone with the settings tuned on all features, then both on what each of them chose."""
+    folds, data = whole.folds, whole.folds.data
+
+    def within(pool: np.ndarray) -> Fit:
+        return whole if len(pool) == len(data.names) else _fit_within(folds, pool, folds.candidates(pool), whole.trees)
+
+    modalities = data.names.map(data.layout.modalities.get)
+    pools = {name: np.flatnonzero(modalities.isin(own)) for name, own in (folds.settings.domains or {}).items()}
+    fits = {name: within(pool) for name, pool in pools.items() if len(pool)}
+    if len(fits) > 1:
+        fits[BOTH] = within(np.unique(np.concatenate([own.selection.columns for own in fits.values()])))
+    return fits
+
+
+def _linear_cox(fitted: Fit, rows: np.ndarray) -> Ranking:
+    """lifelines' ridge Cox on all the features of a narrow table, or on the best chosen ones of a wide one."""
+    data, seen = fitted.folds.data, fitted.folds.rows
+    narrow = len(data.names) <= MOST_LINEAR_FEATURES
+    columns = np.arange(len(data.names)) if narrow else fitted.selection.columns[:MOST_LINEAR_FEATURES]
+    values = data.values[:, columns]
+    scores = Scaling.learn(values[seen])(values)
+    varies = np.ptp(scores[seen], axis=0) > 0
+    scores, coefficients = scores[:, varies], np.zeros(0)
+    if varies.any():
+        table = pd.DataFrame(scores[seen]).assign(time=data.outcomes.time[seen], event=data.outcomes.event[seen])
+        # lifelines multiplies its penalty by the number of people.
+        cox = CoxPHFitter(penalizer=fitted.folds.settings.ridge * varies.sum() / len(seen))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # of separation, which ridge bears
+            coefficients = cox.fit(table, "time", "event").params_.to_numpy()
+    return Ranking(features=list(data.names[columns[varies]]), log_hazard=(scores[rows] @ coefficients).tolist())

@@ -1,0 +1,85 @@
+"""The settings of `survival`. Their values are in configs/survival.yaml, and docs/survival.md explains each."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from cogfuse.core.settings import Settings
+
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class EventRules(Settings):
+    reversion: Literal["first", "sustained", "exclude"]
+    date: Literal["diagnosis", "midpoint"]
+    death_window: NonNegativeFloat  # months after the last diagnosis
+
+
+class TreeSettings(Settings):
+    """XGBoost's own names, and the number of rounds."""
+
+    rounds: PositiveInt
+    max_depth: PositiveInt
+    learning_rate: Share
+    subsample: Share
+    colsample_bytree: Share
+    reg_lambda: NonNegativeFloat
+    reg_alpha: NonNegativeFloat
+    min_child_weight: NonNegativeFloat
+    max_bin: int = Field(ge=2)
+
+
+class Range(Settings):
+    low: float
+    high: float
+    step: PositiveInt | None = None  # makes it a range of whole numbers
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must not pass high, and must be above 0 on a log scale")
+        return self
+
+
+class Tuning(Settings):
+    trials: NonNegativeInt
+    ranges: dict[str, Range]
+
+
+class Repeats(Settings):
+    """With few events a score moves with the luck of the split, so the outer folds are drawn again."""
+
+    most: PositiveInt
+    until_events: PositiveInt  # have been scored
+
+    def needed(self, events: int) -> int:
+        return min(self.most, math.ceil(self.until_events / events))
+
+
+class SurvivalSettings(Settings):
+    seed: int = Field(ge=0, lt=2**32)
+    events: EventRules
+    trusted: list[str]  # features that may resemble the outcome
+    folds: int = Field(ge=2)
+    repeats: Repeats
+    test_share: Annotated[float, Field(gt=0, le=0.5)] | None  # one split in place of the outer folds
+    inner_folds: int = Field(ge=2)
+    screen: PositiveInt | None
+    blend: bool
+    ridge: PositiveFloat
+    criterion: Literal["likelihood", "c_index"]
+    trees: TreeSettings
+    tuning: Tuning
+    ladder: list[PositiveInt]
+    keep: Literal["votes", "intersection"]
+    domains: dict[str, list[str]] | None
+    horizons: list[PositiveFloat]
+    resamples: int = Field(ge=20, le=10_000)
+
+    @model_validator(mode="after")
+    def _ranges_hold_valid_trees(self) -> Self:
+        for end in ("low", "high"):
+            TreeSettings(**self.trees.model_dump() | {k: getattr(r, end) for k, r in self.tuning.ranges.items()})
+        return self
