@@ -5,9 +5,8 @@ tables:
   merge:
     names: [ADNIMERGE, TADPOLE_D1_D2]
     known_by: [rid|ptid, viscode, (dx|years|month|examdate)_bl]
-    also: [EXAMDATE_bl, FSVERSION]
+    also: [SITE, EXAMDATE_bl, FSVERSION]
     columns:
-      site: SITE
       entry_age: {from: AGE, missing: &absent [-4, -1]}
       years_bl: Years_bl
       month_bl: Month_bl
@@ -91,6 +90,7 @@ tables:
         missing: *absent
   ravlt:
     names: [NEUROBAT]
+    optional: true
     columns:
       trial1: {from: AVTOT1, missing: *absent}
       trial2: {from: AVTOT2, missing: *absent}

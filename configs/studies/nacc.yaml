@@ -5,9 +5,8 @@ tables:
   visits:
     names: [investigator, commercial]
     known_by: [naccid, visityr|visitdate|naccfdys, naccudsd|cdrglob|cdrsum|naccmmse|naccmoca|mocatots]
-    also: [BIRTHYR, BIRTHMO, NACCYOD, NACCMOD]
+    also: [NACCADC, BIRTHYR, BIRTHMO, NACCYOD, NACCMOD]
     columns:
-      site: NACCADC
       days: NACCFDYS
       age: {from: NACCAGE, missing: [888, 999]}
       entry_age: {from: NACCAGEB, missing: [888, 999]}

@@ -6,7 +6,7 @@ from cogfuse.core.errors import InputError
 from cogfuse.core.sheets import Sheet
 from cogfuse.preprocess.importing import Download, Draft, Reader
 from cogfuse.preprocess.studies.calendar import BASELINE, Calendar, of_people, placed, stacked
-from cogfuse.preprocess.studies.cells import RID, dates_of, extracted, ids_of, midpoints, text_of, years_and_months
+from cogfuse.preprocess.studies.cells import dates_of, extracted, midpoints, rids_of, serials, text_of, years_and_months
 from cogfuse.preprocess.studies.loni import with_images
 from cogfuse.preprocess.studies.people import unchanging
 from cogfuse.preprocess.studies.settings import settings_of
@@ -31,7 +31,7 @@ def _read(download: Download) -> Draft:
         if known.groupby(["subject", "code"])["date"].first().isna().any() and (sheet := shelf.sheet(role)):
             known = stacked([known, _rows(shelf, role, sheet)])
     calendar = Calendar(known, settings_of(download).visit_days, audit)
-    visits = stacked([placed(rows, calendar.months(rows), name, audit) for name, rows in forms.items()])
+    visits = placed({name: rows.assign(month=calendar.months(rows)) for name, rows in forms.items()}, audit)
     visits = with_images(visits, download, calendar)
     if sheet := shelf.sheet("demographics"):
         people = _rows(shelf, "demographics", sheet).assign(birth=midpoints(*years_and_months(text_of(sheet, "PTDOB"))))
@@ -45,14 +45,14 @@ def _read(download: Download) -> Draft:
 
 
 def _rows(shelf: Shelf, role: str, sheet: Sheet) -> pd.DataFrame:
-    rows = shelf.study.tables[role].values(sheet, shelf.download, ids_of(sheet, RID, "RID"))
+    rows = shelf.study.tables[role].values(sheet, shelf.download, rids_of(sheet))
     codes = text_of(sheet, "VISCODE")
     planned = extracted(codes, r"^m(\d+)$").astype(float).mask(extracted(codes, "^(bl)$").notna(), 0)
     return rows.assign(
         code=planned.map("m{:g}".format, na_action="ignore").astype(object).mask(planned == 0, BASELINE),
         planned=planned,
         date=dates_of(sheet, shelf.download.audit, "EXAMDATE", order="mdy"),
-        site=extracted(text_of(sheet, "SITEID"), r"^(\w+)"),
+        site=serials(sheet, "SITEID"),
     )
 
 

@@ -1,8 +1,11 @@
 """Puts rows on each person's clock: by date, and by visit code only where there is none."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
+from cogfuse.core.errors import InputError, some
 from cogfuse.preprocess.importing import DAYS_A_MONTH, Audit, months_between
 
 BASELINE, SCREENING = "bl", "sc"
@@ -80,11 +83,22 @@ class Calendar:
         return (of_people(visits["subject"], entry) + visits["month"]) / 12
 
 
-def placed(rows: pd.DataFrame, months: pd.Series, source: str, audit: Audit) -> pd.DataFrame:
-    """`rows` with their `month`. Those that have none, or no subject, are dropped and audited."""
-    lost = months.isna() | rows["subject"].isna()
-    audit.dropped_rows(rows.loc[lost, "subject"], "no subject, or no date or scheduled visit to place it by", source)
-    return rows.assign(month=months)[~lost]
+def timed(rows: pd.DataFrame, source: str, audit: Audit) -> pd.DataFrame:
+    """The rows that have a `subject` and a `month`. The others are audited."""
+    audit.dropped_rows(rows.loc[rows["subject"].isna(), "subject"], "no id of this study", source)
+    untimed = rows["subject"].notna() & rows["month"].isna()
+    audit.dropped_rows(rows.loc[untimed, "subject"], "a failed screening, or no date or scheduled visit", source)
+    return rows.dropna(subset=["subject", "month"])
+
+
+def placed(tables: Mapping[str, pd.DataFrame], audit: Audit) -> pd.DataFrame:
+    """The timed rows of the tables, which are given by file. It is an error if there are none."""
+    rows = stacked([timed(table, source, audit) for source, table in tables.items()])
+    if rows.empty:
+        raise InputError(f"{some(tables, 3)}: no row has an id, and a date or a visit code. Give whole tables.")
+    everyone = {subject for table in tables.values() for subject in table["subject"].dropna().unique()}
+    audit.dropped_people(everyone - set(rows["subject"]), "none of their rows belongs to a visit")
+    return rows
 
 
 def stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from cogfuse.core.sheets.sheet import DateOrder
 from cogfuse.preprocess.importing import Audit
 
 NO_DATE = ("-4", "-1", "-4.0", "-1.0")
-RID = r"^(?:\d{3}_[sS]_)?0*(\d+)(?:\.0+)?$"  # alone, or at the end of a PTID
+RID = r"^(?:\d{3}_[sS]_)?0*(\d+)$"  # alone, or at the end of a PTID
 YEAR = re.compile(r"(?<!\d)(?:18|19|20)\d\d(?!\d)")
 
 
@@ -33,15 +33,25 @@ def extracted(text: pd.Series, pattern: str) -> pd.Series:
     return pd.Series(found, text.index, object)
 
 
-def ids_of(sheet: Sheet, pattern: str, *names: str) -> pd.Series:
-    """The id of each row. Laboratories add rows of controls, but a sheet of mostly other ids is not the study's."""
-    text = text_of(sheet, *names)
-    ids = extracted(text, pattern)
-    if sheet.first_of(names) is None:
+def serials(sheet: Sheet, name: str) -> pd.Series:
+    """A column of numbers that name people or sites, as text without the zeros and separators a spreadsheet adds."""
+    numbers = numbers_of(sheet, name)
+    whole = numbers.where((numbers >= 0) & (numbers % 1 == 0))
+    return pd.Series(each_distinct(whole, "{:.0f}".format), numbers.index, object)
+
+
+def rids_of(sheet: Sheet) -> pd.Series:
+    rids = serials(sheet, "RID")
+    return checked_ids(sheet, rids.where(rids.notna(), extracted(text_of(sheet, "PTID", "RID"), RID)), "RID", "PTID")
+
+
+def checked_ids(sheet: Sheet, ids: pd.Series, *names: str) -> pd.Series:
+    """`ids`, as read from those columns. Laboratories add rows of controls, but most rows must be the study's."""
+    if (column := sheet.first_of(names)) is None:
         raise InputError(f"{sheet.name} has no column {' or '.join(names)} to say whose rows these are. Add one.")
-    if (unread := ids.isna() & text.notna()).mean() > 0.5:
-        problem = f"'{text[unread].iloc[0][:40]}' is not an id of this study. Correct it, or delete the row."
-        raise sheet.error(unread.idxmax(), str(sheet.first_of(names)), problem)
+    if ids.isna().mean() > 0.5:
+        line = ids.isna().idxmax()
+        raise sheet.error(line, column, f"'{sheet.cells[column][line][:40]}' is not an id of this study. Correct it.")
     return ids
 
 

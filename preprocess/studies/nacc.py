@@ -9,7 +9,16 @@ from cogfuse.core.errors import InputError
 from cogfuse.core.sheets import Sheet
 from cogfuse.preprocess.importing import DAYS_A_MONTH, Download, Draft, Reader, months_between
 from cogfuse.preprocess.studies.calendar import of_people, placed, timeline
-from cogfuse.preprocess.studies.cells import dates_of, from_parts, ids_of, midpoints, numbers_of
+from cogfuse.preprocess.studies.cells import (
+    checked_ids,
+    dates_of,
+    extracted,
+    from_parts,
+    midpoints,
+    numbers_of,
+    serials,
+    text_of,
+)
 from cogfuse.preprocess.studies.people import corrected_moca, death_months, note_marriage, settled_impairment
 from cogfuse.preprocess.studies.tables import Shelf, study
 
@@ -24,8 +33,10 @@ def _read(download: Download) -> Draft:
     # Most cells of the file are -4, and the audit would be as large if it listed each.
     sheet = replace(sheet, cells=sheet.cells.mask(sheet.cells.isin(NOT_ASKED), ""))
     audit.rule("not collected", "NACC's -4, for an item that is not on that version of the form, is an empty cell.")
-    subjects = ids_of(sheet, "(.+)", "NACCID")
-    rows = shelf.study.tables["visits"].values(sheet, download, subjects)
+    written = text_of(sheet, "NACCID")
+    usual = extracted(written, r"(NACC\d{6})(?!\d)").map(str.upper, na_action="ignore")
+    subjects = checked_ids(sheet, written.mask(usual.notna(), usual), "NACCID")
+    rows = shelf.study.tables["visits"].values(sheet, download, subjects).assign(site=serials(sheet, "NACCADC"))
     parts = [numbers_of(sheet, name) for name in ("VISITYR", "VISITMO", "VISITDAY")]
     rows["date"] = from_parts(*parts).fillna(dates_of(sheet, audit, "VISITDATE"))
     # An extract may leave out the day. The middle of the month then serves where NACCFDYS does not.
@@ -38,7 +49,7 @@ def _read(download: Download) -> Draft:
     rows["age"] = exact_age.fillna(rows["age"]).fillna(rows["entry_age"] + months / 12)
     rows["dx"] = settled_impairment(rows["dx"], subjects, download, sheet.name)
     rows["moca"] = rows["moca"].fillna(corrected_moca(rows["raw_moca"], rows["education"], audit))
-    visits = placed(rows, months, sheet.name, audit)
+    visits = placed({sheet.name: rows.assign(month=months)}, audit)
     deaths = {
         "subject": subjects,
         "month": months_between(origin, _midpoints(sheet, "NACCYOD", "NACCMOD")),

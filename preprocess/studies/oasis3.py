@@ -18,8 +18,8 @@ from cogfuse.preprocess.importing import (
     join_scans,
     read_column,
 )
-from cogfuse.preprocess.studies.calendar import of_people, placed, stacked
-from cogfuse.preprocess.studies.cells import extracted, ids_of, numbers_of, text_of
+from cogfuse.preprocess.studies.calendar import of_people, stacked, timed
+from cogfuse.preprocess.studies.cells import checked_ids, extracted, numbers_of, text_of
 from cogfuse.preprocess.studies.oasis_diagnosis import from_flags, from_words
 from cogfuse.preprocess.studies.people import corrected_moca, death_months, latest, note_marriage, unchanging
 from cogfuse.preprocess.studies.settings import settings_of
@@ -102,7 +102,9 @@ def _on_visit_days(
 
 
 def _subjects(sheet: Sheet) -> pd.Series:
-    return ids_of(sheet, r"(OAS\d{5})", "OASISID", "Subject", *LABELS).map(str.upper, na_action="ignore")
+    names = ("OASISID", "Subject", *LABELS)
+    ids = extracted(text_of(sheet, *names), r"(OAS\d{5})").map(str.upper, na_action="ignore")
+    return checked_ids(sheet, ids, *names)
 
 
 def _rows(shelf: Shelf, role: str, sheet: Sheet) -> pd.DataFrame:
@@ -111,7 +113,7 @@ def _rows(shelf: Shelf, role: str, sheet: Sheet) -> pd.DataFrame:
     rows = shelf.study.tables[role].values(sheet, shelf.download, _subjects(sheet))
     days = numbers_of(sheet, "days_to_visit").fillna(extracted(text_of(sheet, *LABELS), r"_d(-?\d+)$").astype(float))
     months = days / DAYS_A_MONTH
-    return placed(rows, months.where(months >= EARLIEST_MONTH), sheet.name, shelf.download.audit)
+    return timed(rows.assign(month=months.where(months >= EARLIEST_MONTH)), sheet.name, shelf.download.audit)
 
 
 def _scans(shelf: Shelf) -> tuple[pd.DataFrame, tuple[str, ...]]:

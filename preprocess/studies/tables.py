@@ -70,6 +70,15 @@ class Study(Settings):
     tables: dict[str, Table]  # by role
     never: dict[str, str] = Field(default_factory=dict)  # tables that must not be used, with the reason
 
+    @property
+    def landmark(self) -> tuple[str, ...]:
+        """The column by which a header is told from the titles above it."""
+        return self.keys[:1]
+
+    def wanted(self, role: str) -> set[str]:
+        table = self.tables[role]
+        return set(map(column_key, (*self.keys, *table.sought, *table.also, *table.only, *table.unless)))
+
 
 @cache
 def description(name: str) -> dict[str, Any]:
@@ -111,15 +120,9 @@ class Shelf:
     def candidates(self, role: str) -> list[Path]:
         """The files that could fill a role, the best first."""
         table = self.study.tables[role]
-        named = [
-            path
-            for pattern in table.names
-            for name, paths in self.releases.items()
-            if re.fullmatch(pattern, name, re.IGNORECASE)
-            for path in paths
-        ]
-        if named or not table.known_by:
-            return list(dict.fromkeys(named))
+        # Beside tables with the study's own names, one that only looks like them is a user's extract.
+        if not table.known_by or any(map(self._named, self.study.tables.values())):
+            return self._named(table)
         return [path for path, keys in self._headers.items() if all(_any_is(keys, key) for key in table.known_by)]
 
     def has(self, role: str) -> bool:
@@ -130,15 +133,18 @@ class Shelf:
         table, paths = self.study.tables[role], self.candidates(role)
         if not paths:
             return None
-        wanted = set(map(column_key, (*table.sought, *table.also, *table.only, *table.unless)))
-        sheet = self.download.sheet(self.newest(paths), self.study.keys, lambda key: key in wanted or extra(key), role)
+        wanted = self.study.wanted(role)
+        sheet = self.download.sheet(
+            self.newest(paths), self.study.landmark, lambda key: key in wanted or extra(key), role
+        )
         described = (*table.columns.values(), *table.otherwise.values())
         if described and not any(column.is_in(sheet) for column in described):
             problem = f"has none of the columns sought ({some(dict.fromkeys(table.sought), 12)})"
-            if not table.optional:
+            if not table.optional and not self.download.wide:  # --wide has a use for its other columns
                 raise InputError(
                     f"{sheet.name} {problem}. Download the whole table again, or move it out of the folder."
                 )
+            log.warning("%s %s.", sheet.name, problem)
             self.download.audit.ignored(sheet.name, problem)
             return None
         return sheet
@@ -161,11 +167,17 @@ class Shelf:
                     if str(path) not in self.download.audit.files:
                         self.download.audit.ignored(path, reason)
 
+    def _named(self, table: Table) -> list[Path]:
+        names = (
+            name for pattern in table.names for name in self.releases if re.fullmatch(pattern, name, re.IGNORECASE)
+        )
+        return [path for name in dict.fromkeys(names) for path in self.releases[name]]
+
     @cached_property
     def _headers(self) -> dict[Path, list[str]]:
         only_one = len(self.download.tables) == 1
         cheap = [path for path in self.download.tables if only_one or path.suffix.lower() == ".csv"]
-        return {path: self.download.header(path, self.study.keys) for path in cheap[:MOST_HEADERS]}
+        return {path: self.download.header(path, self.study.landmark) for path in cheap[:MOST_HEADERS]}
 
     def _parts(self, path: Path) -> re.Match[str] | None:
         stem = ENDING.sub("", path.name)

@@ -90,3 +90,12 @@ def test_a_real_cohort_is_not_stamped(cohort, tmp_path):
 def test_an_unknown_layout_is_refused(cohort, tmp_path):
     with pytest.raises(InputError, match="adnimerge, adni, aibl"):
         write_layout(cohort, "ukb", tmp_path)
+
+
+@pytest.mark.parametrize("layout", ["adnimerge", "adni", "aibl", "oasis3", "nacc"])
+def test_tables_with_only_a_header_are_refused(cohort, layout, tmp_path):
+    write_layout(cohort.select(["1"]), layout, tmp_path)
+    for path in tmp_path.rglob("*.csv"):
+        path.write_text(path.read_text().splitlines()[0])
+    with pytest.raises(InputError):
+        import_cohort(tmp_path)

@@ -8,7 +8,7 @@ import pandas as pd
 from cogfuse.core.sheets import Sheet
 from cogfuse.preprocess.importing import Audit, Download
 from cogfuse.preprocess.studies.calendar import BASELINE, SCREENING, Calendar, of_people, stacked
-from cogfuse.preprocess.studies.cells import RID, dates_of, extracted, ids_of, text_of
+from cogfuse.preprocess.studies.cells import dates_of, extracted, rids_of, text_of
 from cogfuse.preprocess.studies.settings import settings_of
 
 PHASES = {"1": 1, "GO": 1.5, "2": 2, "3": 3, "4": 4}
@@ -33,7 +33,7 @@ def keys_of(sheet: Sheet, audit: Audit) -> pd.DataFrame:
     phase = extracted(text_of(sheet, "PHASE", "COLPROT"), r"(GO|\d)$").map(str.upper, na_action="ignore").map(PHASES)
     return pd.DataFrame(
         {
-            "subject": ids_of(sheet, RID, "RID", "PTID"),
+            "subject": rids_of(sheet),
             "phase": phase.astype(float).fillna(viscode.map(CODE_PHASES)),
             "viscode": viscode,
             "viscode2": viscode2,
@@ -74,20 +74,25 @@ class Clock:
 
     def coded(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`rows` with the `code` of their visit on the person's own clock, and its `planned` month."""
-        translated = self.translations.reindex(pd.MultiIndex.from_frame(rows[["subject", "viscode"]])).to_numpy()
-        code = rows["viscode2"].where(rows["viscode2"].notna(), translated)
-        code = code.where(code.notna(), rows["viscode"])
         entry = of_people(rows["subject"], self.entry_phases)
-        code = code.mask(code.map(CODE_PHASES) == entry, code.map(lambda own: MEANINGS.get(own, own)))
-        # Forms that a rollover fills in again are sometimes labelled as screening.
-        again = code.isin([SCREENING, BASELINE]) & (rows["phase"] > entry)
-        code = code.mask(again, rows["viscode"].where(rows["viscode"].isin(list(CODE_PHASES))))
+        translated = self.translations.reindex(pd.MultiIndex.from_frame(rows[["subject", "viscode"]]))
+        code = pd.Series(np.nan, rows.index, object)
+        for offered in (rows["viscode2"], translated.set_axis(rows.index), rows["viscode"]):
+            # Forms that a rollover fills in again are sometimes labelled as screening.
+            again = offered.isin([SCREENING, BASELINE]) & (rows["phase"] > entry)
+            code = code.where(code.notna() | again, offered)
+        code = code.mask(code.map(CODE_PHASES) == entry, code.map(MEANINGS).where(code.isin(list(MEANINGS)), code))
         code = code.mask(self.failed(rows)).astype(object)
         planned = extracted(code, r"^m(\d+)$").astype(float).mask(code.isin([SCREENING, BASELINE]), 0)
         return rows.assign(code=code, planned=planned)
 
+    def placed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """`rows` with their `code` and `month`."""
+        rows = self.coded(rows)
+        return rows.assign(month=self.calendar.months(rows).mask(self.failed(rows)))
+
     def months(self, rows: pd.DataFrame) -> pd.Series:
-        return self.calendar.months(self.coded(rows)).mask(self.failed(rows))
+        return self.placed(rows)["month"]
 
 
 def _entry_phases(rows: pd.DataFrame) -> pd.Series:

@@ -10,7 +10,7 @@ from cogfuse.preprocess.studies.adni.clock import KEYS, Clock
 from cogfuse.preprocess.studies.adni.forms import read_form
 from cogfuse.preprocess.studies.adni.volumes import read_scans, with_volumes
 from cogfuse.preprocess.studies.calendar import SCREENING, of_people, placed, stacked
-from cogfuse.preprocess.studies.cells import RID, ids_of, midpoints, numbers_of, text_of, years_and_months
+from cogfuse.preprocess.studies.cells import midpoints, numbers_of, rids_of, text_of, years_and_months
 from cogfuse.preprocess.studies.people import corrected_moca, death_months, latest, unchanging
 from cogfuse.preprocess.studies.settings import settings_of
 from cogfuse.preprocess.studies.tables import Shelf
@@ -40,17 +40,23 @@ def read_domains(shelf: Shelf) -> tuple[pd.DataFrame, Clock, tuple[str, ...]]:
     forms = {sheet.name: read_form(shelf, role, sheet) for role in FORMS if (sheet := shelf.sheet(role))}
     scans = read_scans(shelf)
     filled = {name: rows[_measures(rows).notna().any(axis=1)] for name, rows in forms.items()}
-    if not scans and not any(map(len, filled.values())):
+    if not any(map(len, filled.values())):  # with FreeSurfer's tables alone, the scans are the visits
+        filled = {name: rows[KEYS] for name, rows in scans.items()}
+    if not any(map(len, filled.values())):
         raise InputError(f"{download.path} has no ADNI table with visits in it. Add DXSUM, MMSE, CDR or others.")
     held = [rows[rows["date"].notna() | rows.index.isin(filled[name].index)] for name, rows in forms.items()]
     clock = Clock([*held, *scans.values()], download)
-    visits = stacked([placed(clock.coded(rows), clock.months(rows), name, audit) for name, rows in filled.items()])
+    visits = placed({name: clock.placed(rows) for name, rows in filled.items()}, audit)
     visits = visits.sort_values("code", key=lambda codes: codes == SCREENING, kind="stable", ignore_index=True)
     versions: tuple[str, ...] = ()
     if scans:
         visits, versions = with_volumes(visits, list(scans.values()), clock, download)
     visits = _enrolled(visits, clock, download)
-    sites = stacked([rows[["subject", "site"]] for rows in forms.values()]).groupby("subject")["site"].first()
+    sites = (
+        stacked([rows[["subject", "site"]] for rows in (*forms.values(), *scans.values())])
+        .groupby("subject")["site"]
+        .first()
+    )
     visits["site"] = of_people(visits["subject"], sites)
     if genotypes is not None:
         visits["apoe4"] = of_people(visits["subject"], unchanging(genotypes, "apoe4", audit))
@@ -82,7 +88,7 @@ def deaths(visits: pd.DataFrame, shelf: Shelf, clock: Clock) -> pd.Series:
     """`death_month` from the logs of adverse events, which since ADNI3 give only the year, written as 1 January."""
     tables = []
     for sheet in filter(None, map(shelf.sheet, DEATH_TABLES)):
-        text, subjects = text_of(sheet, "AEHDTHDT"), ids_of(sheet, RID, "RID", "PTID")
+        text, subjects = text_of(sheet, "AEHDTHDT"), rids_of(sheet)
         dates = sheet.dates("aehdthdt", strict=False) if "aehdthdt" in sheet else pd.to_datetime(text)
         exact = dates.notna() & (dates.dt.dayofyear != 1)
         dates = dates.where(exact, midpoints(years_and_months(text)[0], pd.Series(np.nan, text.index)))

@@ -6,7 +6,7 @@ from cogfuse.core.sheets import Sheet
 from cogfuse.preprocess.importing import DAYS_A_MONTH, months_between
 from cogfuse.preprocess.studies.adni.clock import KEYS, Clock, keys_of
 from cogfuse.preprocess.studies.calendar import of_people, placed
-from cogfuse.preprocess.studies.cells import dates_of, extracted, text_of
+from cogfuse.preprocess.studies.cells import dates_of, extracted, serials, text_of
 from cogfuse.preprocess.studies.tables import Shelf
 
 MONTH_BL_DAYS = 30.5
@@ -29,10 +29,12 @@ def read_merge(shelf: Shelf, sheet: Sheet) -> tuple[pd.DataFrame, Clock, tuple[s
     months = months.fillna(clock.months(keys)).fillna(rows["m"].where(keys["viscode"].isna()))
     entry_age = rows["entry_age"].groupby(rows["subject"]).transform("first")
     rows = rows.assign(
-        age=entry_age + months / 12, date=keys["date"], site=rows["site"].where(rows["site"].notna(), keys["site"])
+        age=entry_age + months / 12,
+        date=keys["date"],
+        site=keys["site"].where(keys["site"].notna(), serials(sheet, "SITE")),
     )
     audit.rule("visits", "Time comes from the dates, else from Years_bl or Month_bl, and last from the visit code.")
     audit.rule("age", "AGE, which is the age at entry, plus the time since baseline.")
     audit.rule("diagnosis", "ADNIMERGE's DX at each visit. DX_bl, the group at enrolment, fills no gaps.")
     versions = extracted(text_of(sheet, "FSVERSION"), r"(\d+\.\d+)").dropna().unique()
-    return placed(rows, months.mask(clock.failed(keys)), sheet.name, audit), clock, tuple(versions)
+    return placed({sheet.name: rows.assign(month=months.mask(clock.failed(keys)))}, audit), clock, tuple(versions)

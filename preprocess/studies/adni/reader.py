@@ -30,7 +30,7 @@ def _recognises(download: Download) -> bool:
     """Names such as MMSE.csv are anyone's, so the header has to show ADNI's ids too."""
     shelf = _shelf(download)
     paths = (path for role in shelf.study.tables for path in shelf.candidates(role))
-    return any({"rid", "ptid"}.intersection(download.header(path, shelf.study.keys)) for path in paths)
+    return any({"rid", "ptid"}.intersection(download.header(path, shelf.study.landmark)) for path in paths)
 
 
 def _uses_merge(shelf: Shelf) -> bool:
@@ -46,7 +46,7 @@ def _read(download: Download) -> Draft:
     if _uses_merge(shelf) and (sheet := shelf.sheet("merge")):
         audit.rule("source", "ADNIMERGE.")
         visits, clock, versions = read_merge(shelf, sheet)
-        visits = with_images(visits.reset_index(drop=True), download, clock.calendar)
+        visits = with_images(visits, download, clock.calendar)
         for name in ("education", "married", "site"):
             visits[name] = latest(visits, visits, name)
         entry_ages = (visits["age"] - visits["month"] / 12).groupby(visits["subject"]).first()

@@ -58,7 +58,7 @@ def _scans(shelf: Shelf, role: str, sheet: Sheet) -> pd.DataFrame:
     for rating, position in OVERALL_RANKS.items():
         rank[has_code(sheet, "OVERALLQC", rating)] = position
     version = extracted(text_of(sheet, "FSVER"), r"(\d+\.\d+)")
-    return rows[KEYS].assign(
+    return rows[[*KEYS, "site"]].assign(
         **volumes,
         image=extracted(text_of(sheet, "IMAGEUID"), r"^I?(\d+)").astype(float),
         version=version.where(version.notna(), role.split()[1]),

@@ -9,6 +9,7 @@ import pandas as pd
 from cogfuse.core.errors import InputError
 from cogfuse.core.features import Feature
 from cogfuse.core.progress import log, track
+from cogfuse.core.sheets import column_key
 from cogfuse.core.sheets.layout import MAX_CELLS
 from cogfuse.preprocess.importing import Audit, Draft
 from cogfuse.preprocess.importing.finish import finish
@@ -31,7 +32,7 @@ def widened(draft: Draft, shelf: Shelf, clock: Clock) -> Draft:
     for name, paths in track(shelf.releases.items(), "Merging tables", len(shelf.releases)):
         domain = _domain(name, paths[0], shelf.download.path)
         if (table := _baseline_of(name, paths, domain, shelf, clock)) is not None:
-            table.columns = _unused([f"{plain(name)}_{column}" for column in table], {*declared, *visits})
+            table.columns = _unused([plain(f"{name}_{column}") for column in table], {*declared, *visits})
             declared |= {column: Feature(column, domain, column) for column in table}
             tables.append(table)
     if not declared:
@@ -60,20 +61,21 @@ def _baseline_of(name: str, paths: list[Path], domain: str, shelf: Shelf, clock:
                 audit.ignored(path, reason)
         return None
     path = shelf.newest(paths)
-    header, timed = set(download.header(path, shelf.study.keys)), domain != "genetics"
+    header, timed = set(download.header(path, shelf.study.landmark)), domain != "genetics"
     if header and (header.isdisjoint(IDS) or (timed and header.isdisjoint(TIMES))):
         if str(path) not in audit.files:
             audit.ignored(path, "no RID, or nothing that says when its values were measured")
         return None
-    sheet = download.sheet(path, shelf.study.keys, role=f"wide: {domain}")
-    rows = clock.coded(keys_of(sheet, audit))
-    rows = rows[rows["subject"].notna() & (clock.months(rows) == 0 if timed else True)]
+    sheet = download.sheet(path, shelf.study.landmark, role=f"wide: {domain}")
+    rows = clock.placed(keys_of(sheet, audit))
+    rows = rows[rows["subject"].notna() & (rows["month"] == 0 if timed else True)]
     rows = rows.assign(early=rows["code"] == SCREENING).sort_values(["early", "date"])
-    return numeric_table(replace(sheet, cells=sheet.cells.loc[rows.index]), rows["subject"], audit)
+    measures = sheet.cells.columns.difference([column_key(key) for key in shelf.study.keys], sort=False)
+    return numeric_table(replace(sheet, cells=sheet.cells.loc[rows.index, measures]), rows["subject"], audit)
 
 
 def _unused(names: list[str], taken: set[str]) -> list[str]:
-    """Table A's column b_c and table A_B's column c would share a name."""
+    """Columns that differ only in punctuation would share a name."""
     unique = []
     for name in names:
         while name in taken:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cogfuse.core.settings import Settings
 from cogfuse.core.sheets import Sheet, column_key
+from cogfuse.core.sheets.cells import UNDECODED
 from cogfuse.preprocess.importing import Audit
 from cogfuse.preprocess.studies.cells import extracted
 from cogfuse.preprocess.studies.tables import description
@@ -67,6 +68,8 @@ def numeric_table(sheet: Sheet, subjects: pd.Series, audit: Audit) -> pd.DataFra
 
 def _numeric(sheet: Sheet, key: str, cells: np.ndarray, subjects: pd.Series, audit: Audit) -> dict[str, np.ndarray]:
     values = _plain_numbers(sheet, cells)
+    if values is None and UNDECODED in "".join(cells):
+        return {}
     if values is None:
         text, values = sheet.text(key), sheet.numbers(key, strict=False).to_numpy()
         words = text[np.isnan(values)].dropna()

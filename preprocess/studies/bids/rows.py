@@ -25,13 +25,14 @@ YEARS_IN = {"month": 1 / 12, "week": 7 / 365.25, "day": 1 / 365.25}
 
 def read_rows(download: Download, paths: list[Path], sidecar: Path, role: str) -> pd.DataFrame:
     """`subject`, `session`, `date` and the known columns of tables of one kind. The index names each row's place."""
-    table, keys = study("bids").tables["any"], study("bids").keys
-    wanted = set(map(column_key, (*table.sought, *table.also)))
-    sheets = {path: download.sheet(path, keys, wanted, role) for path in paths}
+    table, wanted = study("bids").tables["any"], study("bids").wanted("any")
+    sheets = {path: download.sheet(path, role=role) for path in paths}
     sheet = _together(sheets) if len(paths) > 1 else sheets[paths[0]]
     names = pd.Series(
         np.repeat([path.name for path in paths], [len(s.cells) for s in sheets.values()]), sheet.cells.index
     )
+    unknown = [sheet.headers[key] for key in sheet.cells if key not in wanted]
+    download.audit.left_out(unknown, "not a column that cogfuse knows", sheet.name)
     described = _sidecar(sidecar)
     subjects = _labels(text_of(sheet, "participant_id"), "sub-").combine_first(extracted(names, SUBJECT))
     sessions = _labels(text_of(sheet, "session_id"), "ses-").combine_first(extracted(names, SESSION))
