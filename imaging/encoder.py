@@ -23,7 +23,7 @@ from cogfuse.preprocess.scans.headers import readable_scans
 from cogfuse.training.devices import inference_device
 from cogfuse.training.weights import read_weights, seeded, write_weights
 
-__all__ = ["Embedder", "Encoder", "EncoderSettings", "network_input"]
+__all__ = ["Embedder", "Encoder", "EncoderSettings", "network_input", "tokens_of"]
 
 
 def network_input(scan: PreparedScan, pooling: int) -> torch.Tensor:
@@ -31,24 +31,23 @@ def network_input(scan: PreparedScan, pooling: int) -> torch.Tensor:
     return F.avg_pool3d(torch.from_numpy(scan.voxels())[None], pooling)
 
 
+@torch.no_grad()
+def tokens_of(tokenizer: Tokenizer, brain: torch.Tensor) -> torch.Tensor:
+    """One brain at a time, so that no other can change even its rounding."""
+    device = inference_device()
+    tokens, _ = tokenizer.to(device).eval()(brain[None].to(device))
+    return tokens[0].cpu()
+
+
 class Embedder(nn.Module):
     """What an encoder saves. The decoder is dropped after pretraining."""
 
-    def __init__(self, settings: EncoderSettings, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, projection: Projection) -> None:
         super().__init__()
-        self.pooling = settings.pooling
-        self.tokenizer = tokenizer
-        self.projection = Projection(settings.tokens, settings.network.width, settings.embedding_width)
+        self.tokenizer, self.projection = tokenizer, projection
 
-    @torch.no_grad()
-    def tokens(self, scan: PreparedScan) -> torch.Tensor:
-        """One scan at a time, so that no other can change even its rounding."""
-        device = inference_device()
-        tokens, _ = self.tokenizer.to(device).eval()(network_input(scan, self.pooling)[None].to(device))
-        return tokens[0].cpu()
-
-    def forward(self, scan: PreparedScan) -> torch.Tensor:
-        return self.projection(self.tokens(scan))
+    def forward(self, brain: torch.Tensor) -> torch.Tensor:
+        return self.projection(tokens_of(self.tokenizer, brain))
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class Encoder:
         prepared = prepare_scans(readable_scans(scans, skip_bad=False)["scan"], self.settings.preparation)
         numbers = np.empty((len(prepared), self.width))
         for row, scan in enumerate(track(prepared, "Embedding scans", len(prepared))):
-            numbers[row] = self.embedder(scan).numpy()
+            numbers[row] = self.embedder(network_input(scan, self.settings.pooling)).numpy()
         verdicts = np.array([scan.quality.passed for scan in prepared], bool)
         return pd.concat([scans.assign(qc_pass=verdicts), pd.DataFrame(numbers, scans.index, self.columns)], axis=1)
 
@@ -92,6 +91,7 @@ class Encoder:
         manifest = read_encoder_manifest(folder)
         settings = validated(EncoderSettings, manifest.settings, f"{folder} is damaged")
         with seeded(0):  # making layers draws random numbers, and the caller's stream must not move
-            embedder = Embedder(settings, Tokenizer(settings.network, settings.input_shape))
+            tokenizer = Tokenizer(settings.network, settings.input_shape)
+        embedder = Embedder(tokenizer, Projection(settings.tokens * settings.network.width, settings.embedding_width))
         read_weights(embedder, folder)
         return cls(settings, embedder, manifest.simulated, manifest.trained_on, read_roster(folder))

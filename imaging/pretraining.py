@@ -12,7 +12,8 @@ from cogfuse.core.cohort import Cohort
 from cogfuse.core.outputs import digest_of
 from cogfuse.core.progress import log
 from cogfuse.core.splits import shuffled
-from cogfuse.imaging.encoder import Embedder, Encoder, network_input
+from cogfuse.imaging.encoder import Embedder, Encoder, network_input, tokens_of
+from cogfuse.imaging.projection import Projection
 from cogfuse.imaging.records import PREPARATION_KEY, PretrainingRecord
 from cogfuse.imaging.settings import SSIM_WINDOW, EncoderSettings
 from cogfuse.imaging.vit_v_net import Tokenizer, ViTVNet
@@ -26,6 +27,8 @@ from cogfuse.training.devices import inference_device
 from cogfuse.training.loop import fit
 from cogfuse.training.task import Batch, Task
 from cogfuse.training.weights import seeded
+
+MAX_PCA_SCANS = 600  # so that memory does not grow with the cohort
 
 
 class Brains:
@@ -81,8 +84,7 @@ def pretrain(cohort: Cohort, settings: EncoderSettings, checkpoints: Path | None
     checkpoints = checkpoints and checkpoints / digest_of(digest, settings.model_dump())[:16]
     history = fit(Reconstruction(network, training, held_out), settings.training, settings.seed, "ViT", checkpoints)
 
-    embedder = Embedder(settings, network.tokenizer)
-    embedder.projection.fit(lambda: map(embedder.tokens, training.scans))
+    projection = _principal_axes(network.tokenizer, Brains(list(scans["prepared"]), settings.pooling), settings)
     errors, example = _measured(network, held_out, _strangers(scans, settings.pooling))
     counts = {"people": len(people), "scans": len(scans)}
     metrics = errors | counts | {
@@ -92,8 +94,8 @@ def pretrain(cohort: Cohort, settings: EncoderSettings, checkpoints: Path | None
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
     }  # fmt: skip
     return Encoder(
-        settings,
-        embedder,
+        settings.model_copy(update={"embedding_width": projection.width}),
+        Embedder(network.tokenizer, projection),
         simulated=cohort.simulated or any(is_simulated(Path(path)) for path in scans["scan"]),
         trained_on={"name": cohort.name, "digest": digest, **counts, PREPARATION_KEY: METHOD_VERSION},
         roster=roster_of(cohort, given),
@@ -108,6 +110,14 @@ def _centre(tokenizer: Tokenizer, training: Brains) -> None:
     variance = np.mean([(training.brain(index) - mean).square().mean().item() for index in indices])
     tokenizer.mean_brain.copy_(mean)
     tokenizer.spread.fill_(max(float(variance) ** 0.5, 0.01))
+
+
+def _principal_axes(tokenizer: Tokenizer, brains: Brains, settings: EncoderSettings) -> Projection:
+    """Mirror images count too where the network has learned from them: they bring the axes closer to new people."""
+    chosen = np.random.default_rng(settings.seed).permutation(len(brains))[:MAX_PCA_SCANS]
+    flips = [(), (1,)] if settings.augmentation.mirror else [()]
+    tokens = [tokens_of(tokenizer, brain.flip(axes)) for brain in map(brains.brain, chosen) for axes in flips]
+    return Projection.fit(torch.stack(tokens), settings.embedding_width)
 
 
 def _strangers(scans: pd.DataFrame, pooling: int) -> Brains:

@@ -1,57 +1,39 @@
-"""From a scan's tokens to its embedding, keeping where each token lies.
+"""From a scan's tokens to its embedding: a PCA of all tokens side by side, which keeps where each one lies."""
 
-This is a PCA done along channels and then along places. A PCA of the flattened tokens would have fewer scans than
-dimensions: its axes would be mixtures of the training people, and new people would score lower on all of them.
-"""
-
-from collections.abc import Callable, Iterator
+from typing import Self
 
 import torch
 from torch import nn
 
-MAX_CHANNEL_AXES = 32
+NEGLIGIBLE_VARIANCE = 1e-6  # of the first axis
 
 
 class Projection(nn.Module):
-    """Each number is one pattern over the places of one mixture of the channels. The most variable come first."""
-
     mean: torch.Tensor
-    channels: torch.Tensor
-    places: torch.Tensor
+    axes: torch.Tensor
 
-    def __init__(self, places: int, channels: int, width: int) -> None:
+    def __init__(self, size: int, width: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(places, channels))
-        self.register_buffer("channels", torch.zeros(channels, width))
-        self.register_buffer("places", torch.zeros(places, width))
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("axes", torch.zeros(width, size))
+
+    @property
+    def width(self) -> int:
+        return len(self.axes)
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        return ((tokens - self.mean) @ self.channels * self.places).sum(-2)
+        return (tokens.flatten(-2) - self.mean) @ self.axes.T
 
-    def fit(self, tokens_of_scans: Callable[[], Iterator[torch.Tensor]]) -> None:
-        """Goes through the scans twice, one at a time. The embedding's columns have a mean variance of 1."""
-        (places, channels), width = self.mean.shape, self.channels.shape[1]
-        count, total, products = 0, torch.zeros(places, channels).double(), torch.zeros(channels, channels).double()
-        for tokens in map(torch.Tensor.double, tokens_of_scans()):
-            count, total, products = count + 1, total + tokens, products + tokens.T @ tokens
-        mean = total / count
-        kept = max(MAX_CHANNEL_AXES, -(-width // places))
-        channel_axes = _principal_axes(products / count - mean.T @ mean)[:, :kept]
-
-        covariances = torch.zeros(channel_axes.shape[1], places, places).double()
-        for tokens in tokens_of_scans():
-            maps = ((tokens - mean) @ channel_axes).T
-            covariances += maps[:, :, None] * maps[:, None] / count
-        # One set of patterns serves all channels, so that it rests on many more maps than there are scans.
-        place_axes = _principal_axes(covariances.sum(0))
-        variances = (covariances @ place_axes * place_axes).sum(1).flatten()
-        chosen = variances.argsort(descending=True, stable=True)[:width]
-        self.mean.copy_(mean)
-        self.channels.copy_(channel_axes[:, chosen // places] / variances[chosen].mean().clamp(min=1e-6).sqrt())
-        self.places.copy_(place_axes[:, chosen % places])
-
-
-def _principal_axes(covariance: torch.Tensor) -> torch.Tensor:
-    """As columns, from the largest variance down, each with its largest entry positive."""
-    axes = torch.linalg.eigh(covariance).eigenvectors.flip(1)
-    return axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+    @classmethod
+    def fit(cls, tokens: torch.Tensor, max_width: int) -> Self:
+        """From (scan, place, channel). The most variable axes come first, and their mean variance is 1."""
+        flat = tokens.flatten(1)
+        mean = flat.mean(0)
+        _, spreads, axes = torch.linalg.svd(flat - mean, full_matrices=False)
+        variances = spreads.square() / len(flat)
+        width = int((variances > NEGLIGIBLE_VARIANCE * variances[0]).sum().clamp(1, max_width))
+        axes = axes[:width] * axes[:width].gather(1, axes[:width].abs().argmax(1, keepdim=True)).sign()
+        projection = cls(len(mean), width)
+        projection.mean.copy_(mean)
+        projection.axes.copy_(axes / variances[:width].mean().clamp(min=1e-12).sqrt())
+        return projection

@@ -16,6 +16,7 @@ SSIM_WINDOW = 11
 
 
 class NetworkSettings(Settings):
+    stride: PositiveInt
     stem: tuple[PositiveInt, ...] = Field(min_length=1)
     patch: PositiveInt
     width: PositiveInt
@@ -25,12 +26,13 @@ class NetworkSettings(Settings):
     dropout: float = Field(ge=0, lt=1)
     decoder: tuple[PositiveInt, ...] = Field(min_length=2)
     skips: bool
+    shortcuts: bool
     centred: bool
 
     @property
     def token_side(self) -> int:
         """The input voxels along one side of a token."""
-        return self.patch << (len(self.stem) - 1)
+        return self.stride * self.patch * 2 ** (len(self.stem) - 1)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -38,8 +40,8 @@ class NetworkSettings(Settings):
             raise ValueError("width must be a multiple of heads")
         if self.patch & (self.patch - 1):
             raise ValueError("patch must be a power of 2")
-        if len(self.decoder) != self.token_side.bit_length():
-            raise ValueError(f"with this stem and patch, decoder needs {self.token_side.bit_length()} entries")
+        if len(self.decoder) != (needed := (self.token_side // self.stride).bit_length()):
+            raise ValueError(f"with this stem and patch, decoder needs {needed} entries")
         return self
 
 
@@ -70,6 +72,4 @@ class EncoderSettings(Settings):
             raise ValueError(f"after pooling, each side of a scan must have at least {SSIM_WINDOW} voxels")
         if not 1 < self.tokens <= MAX_TOKENS:
             raise ValueError(f"these settings give {self.tokens:,} tokens, and 2 to {MAX_TOKENS:,} are allowed")
-        if self.embedding_width > self.tokens * self.network.width:
-            raise ValueError("embedding_width is more than the tokens hold")
         return self

@@ -19,8 +19,9 @@ def _convolution(channels_in: int, channels_out: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv3d(channels_in, channels_out, 3, padding=1, bias=False), norm, nn.ReLU())
 
 
-def _stem_stage(channels_in: int, channels_out: int) -> nn.Sequential:
-    first, second = (nn.Conv3d(channels, channels_out, 3, padding=1) for channels in (channels_in, channels_out))
+def _stem_stage(channels_in: int, channels_out: int, stride: int = 1) -> nn.Sequential:
+    first = nn.Conv3d(channels_in, channels_out, stride + 2, stride, padding=1)
+    second = nn.Conv3d(channels_out, channels_out, 3, padding=1)
     for convolution in (first, second):
         nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
     return nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
@@ -37,7 +38,10 @@ class Tokenizer(nn.Module):
         self.grid = [side // settings.token_side for side in shape]
         self.register_buffer("mean_brain", torch.zeros(1, *shape))
         self.register_buffer("spread", torch.ones(()))
-        self.stem = nn.ModuleList(_stem_stage(*channels) for channels in pairwise([1, *settings.stem]))
+        self.stem = nn.ModuleList([_stem_stage(1, settings.stem[0], settings.stride)])
+        self.stem.extend(_stem_stage(*channels) for channels in pairwise(settings.stem))
+        side = settings.token_side
+        self.shortcut = nn.Conv3d(1, settings.width, side, side, bias=False) if settings.shortcuts else None
         self.patches = nn.Conv3d(settings.stem[-1], settings.width, settings.patch, stride=settings.patch)
         self.positions = nn.Parameter(0.02 * torch.randn(math.prod(self.grid), settings.width))
         self.dropout = nn.Dropout(settings.dropout)
@@ -48,10 +52,12 @@ class Tokenizer(nn.Module):
 
     def forward(self, brains: torch.Tensor) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """Tokens as (scan, place, channel), and the stem's maps from the finest to the coarsest."""
-        maps = [self.stem[0]((brains - self.mean_brain) / self.spread)]
+        brains = (brains - self.mean_brain) / self.spread
+        maps = [self.stem[0](brains)]
         for stage in list(self.stem)[1:]:
             maps.append(stage(F.max_pool3d(maps[-1], 2)))
-        tokens = self.patches(maps[-1]).flatten(2).transpose(1, 2) + self.positions
+        patches = self.patches(maps[-1]) + (self.shortcut(brains) if self.shortcut else 0)
+        tokens = patches.flatten(2).transpose(1, 2) + self.positions
         return self.norm(self.blocks(self.dropout(tokens))), maps
 
 
@@ -67,7 +73,11 @@ class ViTVNet(nn.Module):
             nn.Sequential(_convolution(wide + skip, narrow), _convolution(narrow, narrow))
             for (wide, narrow), skip in zip(pairwise(settings.decoder), reversed(skipped), strict=True)
         )
-        self.head = nn.Conv3d(settings.decoder[-1], 1, 3, padding=1)
+        self.head = nn.ConvTranspose3d(settings.decoder[-1], 1, settings.stride + 2, settings.stride, padding=1)
+        side = settings.token_side
+        self.shortcut = nn.ConvTranspose3d(settings.width, 1, side, side, bias=False) if settings.shortcuts else None
+        for last in filter(None, (self.head, self.shortcut)):  # so that training starts near the mean brain
+            nn.init.normal_(last.weight, std=0.01)
 
     def forward(self, brains: torch.Tensor) -> torch.Tensor:
         return self.decode(*self.tokenizer(brains))
@@ -76,8 +86,10 @@ class ViTVNet(nn.Module):
         maps = list(maps)
         while self.skips and len(maps) < len(self.stages):
             maps.append(F.max_pool3d(maps[-1], 2))
-        features = self.entry(tokens.transpose(1, 2).unflatten(2, self.tokenizer.grid))
+        blocks = tokens.transpose(1, 2).unflatten(2, self.tokenizer.grid)
+        features = self.entry(blocks)
         for level, stage in zip(reversed(range(len(self.stages))), self.stages, strict=True):
             features = F.interpolate(features, scale_factor=2.0, mode="trilinear")
             features = stage(torch.cat([features, maps[level]], 1) if self.skips else features)
-        return self.head(features).float() * self.tokenizer.spread + self.tokenizer.mean_brain
+        rebuilt = self.head(features) + (self.shortcut(blocks) if self.shortcut else 0)
+        return rebuilt.float() * self.tokenizer.spread + self.tokenizer.mean_brain

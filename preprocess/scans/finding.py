@@ -87,7 +87,7 @@ def _originals(table: Path) -> Cohort:
 
 def _scans_under(root: Path) -> list[Path]:
     found = list(_walk(root))
-    others = {path for path in found if path != root and _is_another_image(path)}
+    others = {path for path in found if _is_another_image(path.relative_to(root))}
     if others:
         examples = some(sorted(path.name for path in others), 3)
         log.info("Passed over %d images whose names say that they are not T1 scans: %s.", len(others), examples)
@@ -128,7 +128,7 @@ def _has_header_beside(file: Path) -> bool:
 def _is_another_image(path: Path) -> bool:
     if (match := BIDS_FILE.fullmatch(path.name)) and path.parent.name in BIDS_FOLDERS:
         return match["suffix"] != "T1w" or bool(re.search(r"_part-(phase|real|imag)_", path.name))
-    return names_another_image(path.name) and not freesurfer_volume(path)
+    return any(map(names_another_image, path.parts))
 
 
 def _cohort_of(paths: list[Path], root: Path) -> Cohort:

@@ -12,7 +12,7 @@ DATE = re.compile(r"(?<!\d)(19|20)\d\d([-_.])\d\d\2\d\d(?!\d)")
 WORD = re.compile(r"[^\W_]+")
 T1_WORD = re.compile(r"(3d)?t1w?(3d)?|mp2?rage|f?spgr|bravo", re.IGNORECASE)
 OTHER_IMAGE_WORD = re.compile(
-    r"t2w?|t2starw?|pdw|flair|dwi|dti|bold|fmri|asl|swi|mra|pet|fieldmap|localizer|scout|(brain)?mask|[ad]?seg|labels?",
+    r"t2w?|t2starw?|pdw|flair|dwi|dti|bold|fmri|asl|swi|mra|pet|fieldmap|localizer|scout|(brain)?masks?|[ad]?seg|labels?",
     re.IGNORECASE,
 )
 NOT_AN_ID = re.compile(

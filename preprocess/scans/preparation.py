@@ -19,7 +19,9 @@ from cogfuse.preprocess.scans.template import Grid, blurred, brain_mask, itk_ima
 # Raise it with any change to what preparation gives: cached scans and saved encoders depend on it.
 METHOD_VERSION = 1
 WHITE_MATTER = 0.75  # its intensity in a prepared scan, which runs from 0 to 1
-START_PITCHES = (0, 25, -25)  # the later ones are tried only while the fit fails quality control
+# Scale and pitch in degrees. Most brains are smaller than the template's. Later starts are tried until a fit is good.
+STARTS = ((0.88, 0), (0.88, 25), (0.88, -25), (0.78, 0))
+GOOD_MATCH = 0.75
 BRAIN_MM = (144, 180, 152)
 N4_GRID = Grid.round_brain(8)
 N4_STEPS = (30, 20)
@@ -75,13 +77,13 @@ def prepare_head(head: Volume, settings: PreparationSettings) -> tuple[np.ndarra
     head = _normalised(head)
     registration = Registration(head, settings.registration_mm, settings.registration_samples)
     fits: list[_Fit] = []
-    for pitch in START_PITCHES:
-        start = registration.start(pitch)
+    for scale, pitch in STARTS:
+        start = registration.start(scale, pitch)
         transform = as_affine(start)
         with suppress(RuntimeError):  # the start is then judged, and fails
             transform = registration.fit(start)
         fits.append(_judged(head, registration.levels[4], transform, settings.bias_correction))
-        if fits[-1].quality.passed:
+        if fits[-1].quality.passed and fits[-1].quality.match >= GOOD_MATCH:
             break
     fit = max(fits, key=lambda fit: (fit.quality.passed, fit.quality.match))
     grid = settings.grid

@@ -2,13 +2,17 @@
 
 import numpy as np
 from pydantic import BaseModel
+from scipy import ndimage
 
 from cogfuse.preprocess.scans.template import Grid, brain_mask, distance_from_ventricles, tissue
 
 GRID = Grid.round_brain(4)
 OUTLINE_MM = 6  # beyond the brain: fluid and bone, dark in everyone
 VENTRICLE_REACH_MM = 12
-MIN_MATCH = 0.4
+INTERIOR_MM = -4
+DETAIL_BLUR = 2  # voxels
+MIN_MATCH = 0.6
+MIN_DETAIL = 0.25
 MIN_COVERAGE = 0.95
 SIZES = (0.35, 1.25)
 MAX_STRETCH = 1.55
@@ -16,6 +20,7 @@ MAX_STRETCH = 1.55
 
 class Quality(BaseModel, frozen=True):
     match: float  # correlation with the template, away from the ventricles
+    detail: float  # the same for the fine structure inside, which a mere ball of the right size lacks
     coverage: float  # the share of the brain that lies inside the image
     size: float  # the brain's volume over the template's
     stretch: float  # the largest of the three scalings over the smallest
@@ -24,7 +29,7 @@ class Quality(BaseModel, frozen=True):
     @property
     def problems(self) -> list[str]:
         checks = {
-            "does not match the template": self.match >= MIN_MATCH,
+            "does not match the template": self.match >= MIN_MATCH and self.detail >= MIN_DETAIL,
             "part of the brain is outside the image": self.coverage >= MIN_COVERAGE,
             "the fit is too large or too small for a brain": SIZES[0] <= self.size <= SIZES[1],
             "the fit is distorted": self.stretch <= MAX_STRETCH,
@@ -41,14 +46,27 @@ def assess(voxels: np.ndarray, in_view: np.ndarray, matrix: np.ndarray) -> Quali
     """`voxels` and `in_view` are on GRID, and `matrix` is the linear part of the fit."""
     # Large ventricles lower a plain correlation as far as a failed fit does, so their surroundings do not count.
     judged = (distance_from_ventricles(GRID) > VENTRICLE_REACH_MM) & in_view
-    compared = brain_mask(GRID, OUTLINE_MM) & judged
+    compared, interior = (brain_mask(GRID, margin) & judged for margin in (OUTLINE_MM, INTERIOR_MM))
+    template = tissue("t1", GRID)
     white, grey = (voxels[judged & (tissue(kind, GRID) > 0.7)] for kind in ("white", "grey"))
     scalings = np.linalg.svd(matrix, compute_uv=False)
-    has_tissue = len(white) and len(grey) and np.median(grey) > 0 and np.ptp(voxels[compared]) > 0
+    has_tissue = len(white) and len(grey) and np.median(grey) > 0
     return Quality(
-        match=np.corrcoef(voxels[compared], tissue("t1", GRID)[compared])[0, 1] if has_tissue else 0,
+        match=_correlation(voxels[compared], template[compared]),
+        detail=_correlation(_detail(voxels, interior), _detail(template, interior)),
         coverage=in_view[brain_mask(GRID)].mean(),
         size=np.linalg.det(matrix),
         stretch=scalings[0] / max(scalings[-1], 1e-6),
         contrast=np.median(white) / np.median(grey) if has_tissue else 0,
     )
+
+
+def _detail(voxels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Each voxel of the mask less the mean of its neighbours there."""
+    sums, weights = (ndimage.gaussian_filter(values * mask, DETAIL_BLUR)[mask] for values in (voxels, 1.0))
+    return voxels[mask] - sums / weights
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    varies = len(first) > 1 and first.std() > 0 and second.std() > 0
+    return float(np.corrcoef(first, second)[0, 1]) if varies else 0.0

@@ -12,7 +12,6 @@ import SimpleITK as sitk
 from cogfuse.preprocess.scans.images import Volume
 from cogfuse.preprocess.scans.template import BRAIN_CENTRE, Grid, blurred, brain_mask, tissue
 
-START_SCALE = 0.88  # most brains are smaller than the template's
 CROWN_MM = 120  # the top of the head, which is brain however much neck the scan shows
 AFFINE_MARGIN_MM = 4
 SAMPLING_SEED = 1
@@ -32,14 +31,14 @@ class Registration:
             grid = Grid(mm, tuple(int(side) // mm + 1 for side in np.ptp(corners, axis=0)), tuple(corners.mean(axis=0)))
             head = self.levels[mm] = Volume(grid.sample(blurred(head, mm)), grid.affine)
 
-    def start(self, pitch_degrees: float = 0) -> sitk.Similarity3DTransform:
+    def start(self, scale: float, pitch_degrees: float) -> sitk.Similarity3DTransform:
         """The crown of the head laid on the template's, nodding by `pitch_degrees`."""
         head, grid = self.levels[4], Grid.round_brain(4)
         otsu = sitk.OtsuThreshold(blurred(head, 4), 0, 1)
         largest = sitk.RelabelComponent(sitk.ConnectedComponent(otsu)) == 1
         centre = _crown_centre(Volume(brain_mask(grid), grid.affine))
         shift = _crown_centre(Volume(sitk.GetArrayFromImage(largest).T, head.affine)) - centre
-        return sitk.Similarity3DTransform(START_SCALE, (1, 0, 0), np.radians(pitch_degrees), shift, centre)
+        return sitk.Similarity3DTransform(scale, (1, 0, 0), np.radians(pitch_degrees), shift, centre)
 
     def fit(self, start: sitk.Similarity3DTransform) -> sitk.AffineTransform:
         """Raises RuntimeError where the scan and the template hardly overlap."""

@@ -1,5 +1,7 @@
 """Images for tests."""
 
+import locale
+
 import nibabel as nib
 import numpy as np
 import pandas as pd
@@ -25,6 +27,7 @@ def reoriented(image, codes):
 def save_dicom(folder, voxels, mm=3.0, series="1.2.3"):
     """Axial slices of voxels whose axes run right, forward and up, in files whose names are out of order."""
     folder.mkdir(parents=True, exist_ok=True)
+    spoken = locale.setlocale(locale.LC_ALL)  # the DICOM writer leaves it as C
     for height in range(voxels.shape[2]):
         picture = sitk.GetImageFromArray(voxels[::-1, ::-1, height].T.astype(np.int16))
         picture.SetSpacing((mm, mm))
@@ -40,4 +43,5 @@ def save_dicom(folder, voxels, mm=3.0, series="1.2.3"):
         writer.KeepOriginalImageUIDOn()
         writer.SetFileName(str(folder / f"{series}.{height}.dcm"))
         writer.Execute(picture)
+    locale.setlocale(locale.LC_ALL, spoken)
     return folder

@@ -63,8 +63,8 @@ def test_the_projection_keeps_where_a_change_lies():
     tokens = 5 + 0.01 * torch.randn(60, 12, 6, generator=generator)
     tokens[:, 3, 0] += amounts[:, 0]
     tokens[:, 9, 0] += amounts[:, 1]  # the mean of the tokens could not tell this from the first
-    projection = Projection(12, 6, width=2)
-    projection.fit(lambda: iter(tokens[:40]))
+    assert Projection.fit(tokens[:5], max_width=9).width == 4
+    projection = Projection.fit(tokens[:40], max_width=2)
     weights = torch.linalg.lstsq(projection(tokens[:40]), amounts[:40] - amounts[:40].mean(0)).solution
     assert (projection(tokens[40:]) @ weights + amounts[:40].mean(0) - amounts[40:]).abs().max() < 0.1
     assert projection(tokens[:40]).var(0, correction=0).mean() == pytest.approx(1, rel=1e-3)
@@ -145,7 +145,7 @@ def test_the_saved_encoder_knows_its_people_and_its_pages_do_not(encoder, encode
     assert 0 < metrics["ssim"] <= 1
     assert metrics["mse_own_tokens"] != metrics["mse_swapped_tokens"]
     for name in ("metrics.json", "report.html", "manifest.json"):
-        assert "pat00" not in (encoder_folder / name).read_text().lower()
+        assert "pat00" not in (encoder_folder / name).read_text("utf-8").lower()
 
 
 def test_a_damaged_or_outdated_encoder_is_refused(encoder, tmp_path):
@@ -165,10 +165,10 @@ def test_embed_writes_a_row_for_a_scan_that_fails_but_stops_at_an_unreadable_one
         cogfuse.embed(encoder_folder, scans, out)
     assert not out.exists()
     table = cogfuse.embed(encoder_folder, scans, out, skip_bad=True)
-    assert table.columns.tolist() == ["subject", "month", "scan", "qc_pass", *(f"e{i}" for i in range(8))]
+    assert table.columns.tolist() == ["subject", "month", "scan", "qc_pass", "encoder", *(f"e{i}" for i in range(8))]
     assert table["qc_pass"].tolist() == [True, False]
     assert np.isfinite(table.filter(regex=r"^e\d")).all(axis=None)
-    pd.testing.assert_frame_equal(pd.read_csv(out), table, check_dtype=False)
+    pd.testing.assert_frame_equal(pd.read_csv(out, dtype={"encoder": str}), table, check_dtype=False)
 
 
 @pytest.mark.parametrize(

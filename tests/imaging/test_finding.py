@@ -22,6 +22,7 @@ def found_in(folder, names):
 LAYOUTS = {
     "flat": (["IXI012-HH-1211_T1.nii.gz", "IXI013-Guys-0712_T1.nii.gz", "._IXI012.nii"], ["IXI012", "IXI013"]),
     "other images": (["p1_T1.nii", "p1_T2.nii", "p1_T1_mask.nii", "p1_FLAIR.nii", "notes.txt"], ["p1"]),
+    "a folder a contrast": (["T1/p1.nii", "T2/p1.nii", "masks/p1.nii"], ["p1"]),
     "modality first": (["T1w_patient_07.nii", "T1w_patient_08.nii"], ["patient_07", "patient_08"]),
     "date first": (["2020-01-31_k7.nii", "2020-01-31_k8.nii"], ["k7", "k8"]),
     "a folder each": (["site1/007/T1.nii", "site1/008/anat/T1.nii"], ["007", "008"]),

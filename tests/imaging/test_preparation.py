@@ -28,7 +28,7 @@ def test_healthy_and_severe_heads_pass_and_keep_only_the_brain(head_files, tiny)
         assert scan.quality.passed
         assert scan.quality.match > 0.8
         assert not scan.voxels()[~brain_mask(tiny.grid, tiny.margin_mm)].any()
-        assert 0.6 < np.median(scan.voxels()[tissue("white", tiny.grid) > 0.8]) < 0.8
+        assert 0.65 < np.percentile(scan.voxels()[tissue("white", tiny.grid) > 0.8], 80) < 0.8
 
 
 def test_a_known_pose_size_and_bias_are_undone():
@@ -98,7 +98,7 @@ def test_prepare_writes_volumes_and_a_page_with_the_worst_first(head_files, tmp_
     assert len({path.name.lower() for path in (tmp_path / "out/volumes").iterdir()}) == 3
     volume = tmp_path / "out" / table["prepared"][0]
     assert nib.aff2axcodes(nib.load(volume).affine) == ("R", "A", "S")
-    page = (tmp_path / "out/report.html").read_text()
+    page = (tmp_path / "out/report.html").read_text("utf-8")
     assert "<script>" not in page
     assert page.index("z&lt;script&gt;") < page.index("../x")
     assert find_scans(tmp_path / "out").scans[["subject", "scan"]].equals(table[["subject", "scan"]])

@@ -44,7 +44,8 @@ def write_quality_page(
         page.text(f"All {len(table)} scans pass.")
     page.text(
         f"A scan passes if it correlates with the template by at least {quality.MIN_MATCH} away from the ventricles "
-        f"(match), shows at least {quality.MIN_COVERAGE:.0%} of the brain (coverage), has {quality.SIZES[0]} to "
+        f"(match) and by {quality.MIN_DETAIL} in its fine structure (detail), "
+        f"shows at least {quality.MIN_COVERAGE:.0%} of the brain (coverage), has {quality.SIZES[0]} to "
         f"{quality.SIZES[1]} times the template's volume (size), is scaled at most {quality.MAX_STRETCH} times as much "
         "along one axis as along another (stretch), and has white matter brighter than grey (contrast). "
         "The line is the edge of the template's brain. The worst scans come first."

@@ -125,28 +125,28 @@ def pretrain_vit(
 
 
 def embed(
-    encoder: "Encoder | str | Path",
+    encoder: str | Path,
     scans: CohortSource,
     out: str | Path | None = None,
     *,
     skip_bad: bool = False,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """One row a scan: `subject, month, scan, qc_pass, e0, e1`..."""
+    """One row a scan: `subject, month, scan, qc_pass, encoder, e0, e1`... `encoder` tells one encoder from another."""
     if out is not None:
         check_file_is_free(Path(out), overwrite)
-    if isinstance(encoder, str | Path):
-        read_encoder_manifest(Path(encoder))
+    manifest = read_encoder_manifest(Path(encoder))
     readable = readable_scans(find_scans(scans).scans, skip_bad)[SCAN_COLUMNS]
     from cogfuse.imaging.encoder import Encoder
 
-    encoder = encoder if isinstance(encoder, Encoder) else Encoder.read(encoder)
-    if encoder.simulated:
+    model = Encoder.read(encoder)
+    if model.simulated:
         log.warning("This encoder was trained on simulated data, so its embeddings are not fit for research.")
-    table = encoder.embed(readable)
+    table = model.embed(readable)
+    table.insert(table.columns.get_loc("e0"), "encoder", manifest.digest[:12])
     if out is not None:
         write_table(table, Path(out))
-        log.info("Wrote %d embeddings of %d numbers to %s.", len(table), encoder.width, out)
+        log.info("Wrote %d embeddings of %d numbers to %s.", len(table), model.width, out)
     return table
 
 
