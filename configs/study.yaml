@@ -6,7 +6,7 @@ default:
   # Optuna trials for each model and fold. With 0, each model keeps its recipe's settings.
   trials: 0
   # l2c-pfn downloads weights, so it is asked for by name. carry-forward is always included.
-  models: [mixed, minimal-rnn, ad-map, l2c-xgb, l2c-fnn, l2c-mice, profuse, profuse-tta, fusion]
+  models: [mixed, minimal-rnn, ad-map, l2c-xgb, l2c-fnn, l2c-mice, profuse, profuse-tta, fusion, ensemble]
   # The section of each model's recipe to use.
   recipe: default
   # null: whichever of dx, mmse and hippocampus_icv the cohort has.

@@ -2,6 +2,7 @@
 default:
   epochs: 40
   samples_an_epoch: null
+  fewest_samples_an_epoch: 1
   batch_size: 128
   optimizer: adamw
   learning_rate: 0.002

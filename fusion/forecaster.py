@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from pydantic import NonNegativeFloat, PositiveInt
+import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.outputs import digest_of
-from cogfuse.core.progress import log
-from cogfuse.core.roster import Roster
+from cogfuse.core.schema import Schema
+from cogfuse.fusion.embeddings import Embeddings
 from cogfuse.fusion.groups import GroupSettings, TrajectoryGroups
-from cogfuse.fusion.tokens import ScanTokens
-from cogfuse.imaging.encoder import Encoder, EncoderSettings
-from cogfuse.preprocess.scans.headers import scan_digest
+from cogfuse.fusion.tokens import Readings
+from cogfuse.imaging.settings import EncoderSettings
+from cogfuse.tabular.arrays import read_arrays, write_arrays
 from cogfuse.tabular.profuse.adapted import ProFuseTTA
 from cogfuse.tabular.profuse.histories import ExtraTokens
 from cogfuse.tabular.profuse.settings import AdaptedSettings
@@ -19,7 +20,8 @@ from cogfuse.tabular.profuse.task import ExtraTarget
 
 
 class FusionSettings(AdaptedSettings):
-    scan_components: PositiveInt
+    scan_components: NonNegativeInt
+    component_scale: NonNegativeFloat
     group_weight: NonNegativeFloat
     groups: GroupSettings
     pretraining: EncoderSettings
@@ -27,43 +29,66 @@ class FusionSettings(AdaptedSettings):
 
 class Fusion(ProFuseTTA[FusionSettings]):
     settings_type = FusionSettings
-    scans: ScanTokens
-    _given_encoder: Encoder | None = None
+    embeddings: Embeddings
+    readings: Readings
+
+    def __init__(self, settings: FusionSettings, schema: Schema, shared: Embeddings | None = None) -> None:
+        """Whoever passes `shared` embeddings also saves them."""
+        super().__init__(settings, schema)
+        self._owns_encoder = shared is None
+        self._training_tokens: dict[tuple[str, float], np.ndarray] = {}
+        if shared:
+            self.embeddings = shared
+
+    @property
+    def uses_scans(self) -> bool:
+        return True
 
     @property
     def extra_sizes(self) -> tuple[int, int]:
-        return self.scans.width, self.settings.groups.count
+        return len(self.schema.targets) + self.settings.scan_components, self.settings.groups.count
+
+    def sibling(self) -> "Fusion":
+        return Fusion(self.settings, self.schema, self.embeddings)
 
     def use_encoder(self, folder: Path) -> None:
-        self._given_encoder = Encoder.read(folder)
-        if self._given_encoder.roster is None:
-            log.warning("%s does not record who it has seen, so `evaluate` cannot check for its people.", folder)
+        self.embeddings = Embeddings.given(folder)
 
     def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:
         settings = self.settings
         groups = TrajectoryGroups.fit(cohort, self.schema, settings.groups, settings.seed)
-        encoder = self._given_encoder or self._pretrained(cohort, checkpoints)
-        self.scans = ScanTokens(encoder)
-        self.scans.fit(cohort, settings.scan_components)
-        self.also_seen = Roster.of((), cohort.scans["scan"].map(scan_digest)) | (encoder.roster or Roster())
-        self.also_simulated = encoder.simulated
-        if checkpoints:  # another encoder, or other images under the same paths, must not resume this run
-            checkpoints /= digest_of(self.scans.tokens(cohort).vectors.round(3).tolist())[:16]
+        if not hasattr(self, "embeddings"):
+            self.embeddings = Embeddings.pretrained(cohort, settings.pretraining, checkpoints)
+        self.also_seen, self.also_simulated = self.embeddings.roster(cohort), self.embeddings.encoder.simulated
+        rows, embeddings = self.embeddings.of(cohort)
+        self.readings, tokens = Readings.learn(
+            cohort, self.schema, rows, embeddings, settings.scan_components, settings.component_scale, settings.seed
+        )
+        # Another encoder, or other images under the same paths, must not resume this run.
+        checkpoints = checkpoints and checkpoints / digest_of(tokens.round(3).tolist())[:16]
+        self._training_tokens = dict(zip(_visits(cohort, rows), tokens, strict=True))
         self.fit_network(cohort, ExtraTarget(groups.assign(cohort), settings.group_weight), checkpoints)
+        self._training_tokens = {}
 
     def extra_tokens(self, cohort: Cohort) -> ExtraTokens:
-        return self.scans.tokens(cohort)
+        rows, embeddings = self.embeddings.of(cohort)
+        tokens = self.readings(embeddings)
+        for position, visit in enumerate(_visits(cohort, rows)):
+            tokens[position] = self._training_tokens.get(visit, tokens[position])
+        return ExtraTokens(rows, cohort.scan_months.to_numpy()[rows], tokens)
 
     def write(self, folder: Path) -> None:
         super().write(folder)
-        self.scans.write(folder)
+        write_arrays(vars(self.readings), folder, "readings")
+        if self._owns_encoder:
+            self.embeddings.write(folder)
 
     def read(self, folder: Path) -> None:
-        self.scans = ScanTokens.read(folder)
         super().read(folder)
+        self.readings = Readings(**read_arrays(folder, "readings"))
+        if self._owns_encoder:
+            self.embeddings = Embeddings.read(folder)
 
-    def _pretrained(self, cohort: Cohort, checkpoints: Path | None) -> Encoder:
-        from cogfuse.imaging.pretraining import pretrain
 
-        log.info("No encoder was given, so one is first pretrained on the training people's scans.")
-        return pretrain(cohort, self.settings.pretraining, checkpoints)
+def _visits(cohort: Cohort, rows: np.ndarray) -> list[tuple[str, float]]:
+    return list(cohort.visits[["subject", "month"]].iloc[rows].itertuples(index=False, name=None))

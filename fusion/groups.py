@@ -2,6 +2,8 @@
 
 import warnings
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,17 +13,10 @@ from cogfuse.core.cohort import Cohort
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.schema import Schema, Variable
 from cogfuse.core.settings import Settings
-
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", message="h5py not installed")
-    from tslearn.clustering import TimeSeriesKMeans
-    from tslearn.metrics import cdist_dtw
-    from tslearn.utils import to_time_series_dataset
+from cogfuse.fusion.slopes import SHRINKAGE
 
 PREFERRED_MEASURES = ("cdrsb", "mmse")
 GRID_POINTS = 7
-# Pulls the slope of a follow-up of a few months, which is mostly noise, towards zero. In months squared.
-SLOPE_SHRINKAGE = 36
 
 
 class GroupSettings(Settings):
@@ -53,7 +48,7 @@ class TrajectoryGroups:
         grid = np.linspace(0, window, GRID_POINTS) if settings.on_common_grid else None
         series = _series(records, variable, grid)
         series = series[np.random.default_rng(seed).permutation(len(series))[: settings.most_people]]
-        kmeans = TimeSeriesKMeans(
+        kmeans = _tslearn("clustering").TimeSeriesKMeans(
             min(settings.count, len(np.unique(np.nan_to_num(series), axis=0))),
             metric="dtw",
             metric_params=_warping(settings),
@@ -68,11 +63,20 @@ class TrajectoryGroups:
     def assign(self, cohort: Cohort) -> dict[str, int]:
         """The nearest centre for each person who has two values of the measure."""
         records = _records(cohort, self.variable)
-        distances = cdist_dtw(_series(records, self.variable, self.grid), self.centres, **_warping(self.settings))
+        distances = _tslearn("metrics").cdist_dtw(
+            _series(records, self.variable, self.grid), self.centres, **_warping(self.settings)
+        )
         return dict(zip(records, distances.argmin(axis=1).tolist(), strict=True))
 
 
 Records = dict[str, tuple[np.ndarray, np.ndarray]]
+
+
+def _tslearn(module: str) -> Any:
+    """Loaded late, as it takes seconds and only training needs it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="h5py not installed")
+        return import_module(f"tslearn.{module}")
 
 
 def _measure(schema: Schema, asked: str | None) -> Variable:
@@ -95,13 +99,13 @@ def _records(cohort: Cohort, variable: Variable) -> Records:
 def _series(records: Records, variable: Variable, grid: np.ndarray | None) -> np.ndarray:
     """In standard deviations, higher being worse. Without a grid they are the bare visits, whose times DTW ignores."""
     series = [values if grid is None else _change_on(grid, months, values) for months, values in records.values()]
-    return to_time_series_dataset(series) / variable.std * (1 if variable.rises else -1)
+    return _tslearn("utils").to_time_series_dataset(series) / variable.std * variable.direction
 
 
 def _change_on(grid: np.ndarray, months: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The change since the start at each grid month; past the last visit it goes on at the person's own slope."""
     centred = months - months.mean()
-    slope = centred @ values / (centred @ centred + SLOPE_SHRINKAGE)
+    slope = centred @ values / (centred @ centred + SHRINKAGE)
     start = values.mean() - slope * months.mean()
     return np.interp(grid, months, values) + slope * (grid - months[-1]).clip(min=0) - start
 

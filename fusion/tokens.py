@@ -1,78 +1,78 @@
-"""Turns a cohort's scans into ProFuse's dated extra tokens."""
+"""What a scan's token holds: a few linear readings of its embedding.
 
-from pathlib import Path
+A network given hundreds of numbers for each of a hundred people learns the people by heart. So the embedding is
+reduced to one ridge regression for each target's speed of change, and to a few principal components.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file, save_file
 
 from cogfuse.core.cohort import Cohort
-from cogfuse.core.errors import InputError, some
-from cogfuse.core.progress import log
-from cogfuse.imaging.encoder import Encoder
-from cogfuse.preprocess.scans.headers import scan_digest
-from cogfuse.tabular.profuse.histories import FURTHEST_INPUT, ExtraTokens
+from cogfuse.core.schema import Schema
+from cogfuse.core.splits import shuffled
+from cogfuse.fusion.slopes import slopes_by_person
+from cogfuse.tabular.profuse.histories import FURTHEST_INPUT
 
-ENCODER_FOLDER = "encoder"
-PROJECTION_FILE = "projection.safetensors"
+RIDGE_FOLDS = 10
+PENALTIES = np.logspace(-2.5, 1.5, 13)  # times an embedding's total variance
 
 
-class ScanTokens:
-    """An encoder, and the principal components of its embeddings of the training people's scans."""
-
+@dataclass(frozen=True)
+class Readings:
     mean: np.ndarray
-    components: np.ndarray
+    axes: np.ndarray  # (embedding, token)
 
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder
-        self._embedded: dict[str, np.ndarray | None] = {}  # by scan digest; None where quality control failed
-
-    @property
-    def width(self) -> int:
-        return len(self.components)
-
-    def fit(self, cohort: Cohort, width: int) -> None:
-        _, embeddings = self._embeddings(cohort)
-        if len(embeddings) < 2:
-            raise InputError(
-                f"Fewer than two scans of {cohort.name} pass quality control. See why with `cogfuse prepare`."
-            )
-        self.mean = embeddings.mean(axis=0)
-        _, spread, axes = np.linalg.svd(embeddings - self.mean, full_matrices=False)
-        kept = slice(min(width, len(embeddings) - 1))
-        # One scale for all components keeps the faint ones faint, where a small cohort would overfit them.
-        scale = np.sqrt((spread[kept] ** 2).mean() / len(embeddings))
-        self.components = np.ascontiguousarray(axes[kept] / (scale or 1))
-
-    def tokens(self, cohort: Cohort) -> ExtraTokens:
-        rows, embeddings = self._embeddings(cohort)
-        vectors = ((embeddings - self.mean) @ self.components.T).clip(-FURTHEST_INPUT, FURTHEST_INPUT)
-        return ExtraTokens(rows, cohort.scan_months.to_numpy()[rows], vectors)
-
-    def write(self, folder: Path) -> None:
-        (folder / ENCODER_FOLDER).mkdir()
-        self.encoder.write(folder / ENCODER_FOLDER)
-        save_file({"mean": self.mean, "components": self.components}, folder / PROJECTION_FILE)
+    def __call__(self, embeddings: np.ndarray) -> np.ndarray:
+        return ((embeddings - self.mean) @ self.axes).clip(-FURTHEST_INPUT, FURTHEST_INPUT)
 
     @classmethod
-    def read(cls, folder: Path) -> "ScanTokens":
-        tokens, projection = cls(Encoder.read(folder / ENCODER_FOLDER)), load_file(folder / PROJECTION_FILE)
-        tokens.mean, tokens.components = projection["mean"], projection["components"]
-        return tokens
+    def learn(
+        cls,
+        cohort: Cohort,
+        schema: Schema,
+        rows: np.ndarray,
+        embeddings: np.ndarray,
+        components: int,
+        scale: float,
+        seed: int,
+    ) -> tuple["Readings", np.ndarray]:
+        """The readings, and the tokens to train on.
 
-    def _embeddings(self, cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of the visits whose scans pass quality control, and those scans' embeddings."""
-        scans = cohort.visits.reindex(columns=["subject", "month", "scan"]).dropna()
-        digests = scans["scan"].map(scan_digest)
-        if len(new := scans[~digests.isin(self._embedded.keys())]):
-            self._embed(new, digests[new.index])
-        usable = {row: self._embedded[digest] for row, digest in digests.items() if self._embedded[digest] is not None}
-        return np.array(list(usable), int), np.array(list(usable.values()), float).reshape(-1, self.encoder.width)
+        In those, each ridge reading comes from a fit without that scan's person. So no training token knows its own
+        future, and the network learns how far a reading can be trusted for a stranger.
+        """
+        mean = embeddings.mean(axis=0) if len(rows) else np.zeros(embeddings.shape[1])
+        centred, table = embeddings - mean, schema.table(cohort)
+        subjects = table["subject"].iloc[rows]
+        folds = subjects.map({name: n % RIDGE_FOLDS for n, name in enumerate(shuffled(subjects, seed))}).to_numpy()
+        axes = np.zeros((len(mean), len(schema.targets) + components))
+        if len(rows):
+            _, spread, directions = np.linalg.svd(centred, full_matrices=False)
+            leading = directions[:components].T * scale / (spread[0] / np.sqrt(len(rows)) or 1)
+            axes[:, len(schema.targets) : len(schema.targets) + leading.shape[1]] = leading
+        tokens = centred @ axes
+        for position, target in enumerate(schema.targets):
+            slopes = slopes_by_person(table, target).reindex(subjects)
+            axes[:, position], tokens[:, position] = _ridge(centred, slopes, folds)
+        return cls(mean, axes), tokens.clip(-FURTHEST_INPUT, FURTHEST_INPUT)
 
-    def _embed(self, scans: pd.DataFrame, digests: pd.Series) -> None:
-        embedded = self.encoder.embed(scans.reset_index(drop=True))
-        vectors = embedded.filter(regex=r"^e\d+$").to_numpy(float)
-        for digest, vector, passed in zip(digests, vectors, embedded["qc_pass"], strict=True):
-            self._embedded[digest] = vector if passed else None
-        if len(failed := embedded["scan"][~embedded["qc_pass"]]):
-            log.warning("Left out %d scans that fail quality control: %s.", len(failed), some(failed))
+
+def _ridge(embeddings: np.ndarray, slopes: pd.Series, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients under the best penalty, and each scan's out-of-fold prediction, in standard deviations."""
+    known = slopes.notna().to_numpy()
+    if slopes.nunique() < 3 or not embeddings.any():
+        return np.zeros(embeddings.shape[1]), np.zeros(len(slopes))
+    truth = ((slopes - slopes.mean()) / slopes.std()).clip(-3, 3).to_numpy()
+    penalties = PENALTIES * (embeddings**2).sum(1).mean()
+
+    def coefficients(used: np.ndarray) -> np.ndarray:
+        left, spread, right = np.linalg.svd(embeddings[used], full_matrices=False)
+        return right.T @ ((spread * (left.T @ truth[used]))[:, None] / (spread[:, None] ** 2 + penalties))
+
+    predictions = np.empty((len(slopes), len(penalties)))
+    for fold in np.unique(folds):
+        predictions[folds == fold] = embeddings[folds == fold] @ coefficients(known & (folds != fold))
+    best = ((predictions[known] - truth[known, None]) ** 2).sum(0).argmin()
+    return coefficients(known)[:, best], predictions[:, best]

@@ -1,1 +1,4 @@
 extends: forecaster
+default:
+  # The reference stays as plain as it is published.
+  calibration: {probabilities: false}

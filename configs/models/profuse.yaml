@@ -16,8 +16,8 @@ default:
   masking:
     # The chance of hiding each group of features that are collected together.
     ratio: 0.25
-    # Draw each sample's ratio between 0 and twice `ratio`.
-    vary_ratio: true
+    # Each sample's own ratio is drawn from within this much of `ratio`.
+    spread: 0.25
     # The further chance of hiding each modality whole.
     whole_modality: 0.05
   # 0 weights all (history, later visit) pairs alike; 1 weights all people alike.
@@ -26,7 +26,8 @@ default:
   # People held out to pick the best epoch, with `training.keep: best`.
   validation_share: 0.0
   training:
-    epochs: 24
+    epochs: 14
+    fewest_samples_an_epoch: 2000
     samples_an_epoch: 12000
     learning_rate: 0.002
     weight_decay: 0.1
@@ -41,13 +42,14 @@ paper:
     predict_change: false
     horizon_token: false
     longest_series: null
-  masking: {ratio: 0.3, vary_ratio: false, whole_modality: 0.0}
+  masking: {ratio: 0.3, spread: 0.0, whole_modality: 0.0}
   weight_by_person: 0.0
   most_pairs_a_person: null
   validation_share: 0.05
   training:
     epochs: 140
     samples_an_epoch: null
+    fewest_samples_an_epoch: 1
     batch_size: 512
     optimizer: sgd
     learning_rate: 0.01
@@ -62,7 +64,7 @@ tiny:
     stage1: {heads: 2, head_size: 4}
     stage2: {heads: 2, head_size: 4}
     mlp_size: 8
-  training: {epochs: 2, samples_an_epoch: 512}
+  training: {epochs: 2, fewest_samples_an_epoch: 1, samples_an_epoch: 512}
 search:
   network.stage1.layers: {choices: [1, 2]}
   network.stage1.heads: {choices: [2, 4]}

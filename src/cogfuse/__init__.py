@@ -15,6 +15,7 @@ _HOMES = {
     "train": "workflows.training",
     "forecast": "workflows.forecasting",
     "evaluate": "workflows.evaluating",
+    "calibrate": "workflows.calibrating",
     "export": "workflows.exporting",
     "study": "workflows.study",
     "survival": "workflows.survival",

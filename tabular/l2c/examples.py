@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from cogfuse.core.cohort import Cohort
+from cogfuse.core.masking import Masker, MaskingSettings
 from cogfuse.core.pairs import Pairs, queries_at
 from cogfuse.core.schema import Schema
-from cogfuse.tabular.l2c.features import LATEST, l2c_features
+from cogfuse.tabular.l2c.features import LATEST, NO_HISTORY, l2c_features
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,21 @@ class Examples:
         later = table.iloc[pairs.target]
         features = l2c_features(table, pairs, schema)
         return cls(features, schema.class_labels(later), schema.standardise(later, schema.measures))
+
+    def with_hidden_copy(self, schema: Schema, masking: MaskingSettings | None, seed: int) -> "Examples":
+        """These rows, and then the same rows with whole features hidden at random."""
+        if masking is None:
+            return self
+        names = list(schema.variables)
+        hidden = Masker(schema, names, masking).draw(len(self.labels), np.random.default_rng(seed))
+        by_column = pd.DataFrame(hidden[:, :-1], columns=names).reindex(
+            columns=self.features.columns.get_level_values(0), fill_value=False
+        )
+        unknown = [NO_HISTORY.get(column, np.nan) for column in self.features.columns]
+        copy = pd.DataFrame(np.where(by_column, unknown, self.features), columns=self.features.columns)
+        return Examples(
+            pd.concat([self.features, copy], ignore_index=True), np.tile(self.labels, 2), np.tile(self.truth, (2, 1))
+        )
 
     def outcomes(self, schema: Schema) -> dict[str, np.ndarray]:
         """Each target's values, NaN where unknown. A diagnosis with one class is left out: it cannot vary."""

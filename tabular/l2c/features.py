@@ -14,6 +14,7 @@ BASELINE = "baseline"
 AT_TARGET = "at_target"
 TIME_SINCE = "time_since_"
 NEVER_MILDER = 999.0
+NO_HISTORY = {("dx", "milder"): 0.0, ("dx", f"{TIME_SINCE}milder"): NEVER_MILDER}  # all other features are then NaN
 LEVEL_COUNTS = {
     **{("dx", summary): len(DIAGNOSES) for summary in (LATEST, "best", "worst")},
     **{(name, BASELINE): len(STANDARD_FEATURES[name].levels) for name in ("married", "apoe4")},

@@ -11,6 +11,7 @@ from torch import nn
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.forecaster import Forecaster, ForecasterSettings, Prediction
+from cogfuse.core.masking import MaskingSettings
 from cogfuse.tabular.arrays import read_arrays, write_arrays
 from cogfuse.tabular.l2c.encoding import Encoding, GaussRank
 from cogfuse.tabular.l2c.examples import Examples, features_at, last_measures
@@ -22,6 +23,7 @@ from cogfuse.training.weights import read_weights, seeded, write_weights
 
 
 class FNNSettings(PairSettings):
+    masking: MaskingSettings | None
     layers: PositiveInt
     width: PositiveInt
     dropout: float = Field(ge=0, lt=1)
@@ -61,8 +63,11 @@ class L2CFNN(Forecaster[AnyFNNSettings]):
     def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:
         settings = self.settings
         pairs = settings.pairs(cohort, self.schema)
-        examples = Examples.of(cohort, self.schema, pairs)
-        self._learn_imputation(examples.features)
+        examples = Examples.of(cohort, self.schema, pairs).with_hidden_copy(
+            self.schema, settings.masking, settings.seed
+        )
+        pairs = pairs.take(np.resize(np.arange(len(pairs)), len(examples.labels)))
+        self._learn_imputation(examples.features, checkpoints)
         features = self._imputed(examples.features)
         self.encoding = Encoding.learn(features, pairs.first, settings.most_missing)
         self.target_ranks = GaussRank.learn(examples.truth, pairs.first) if settings.predicts == "gauss_rank" else None
@@ -104,7 +109,7 @@ class L2CFNN(Forecaster[AnyFNNSettings]):
         self.network = self._new_network()
         read_weights(self.network, folder)
 
-    def _learn_imputation(self, features: pd.DataFrame) -> None:
+    def _learn_imputation(self, features: pd.DataFrame, checkpoints: Path | None) -> None:
         """Nothing here: the encoding fills gaps with medians."""
 
     def _imputed(self, features: pd.DataFrame) -> pd.DataFrame:

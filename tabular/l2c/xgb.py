@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.forecaster import Forecaster, Prediction
+from cogfuse.core.masking import MaskingSettings
 from cogfuse.core.progress import track
 from cogfuse.tabular.l2c.examples import Examples, class_shares, features_at, last_measures
 from cogfuse.tabular.pair_settings import PairSettings
@@ -18,6 +19,7 @@ TREE_SETTINGS = {"max_depth", "subsample", "colsample_bytree", "learning_rate", 
 
 
 class XGBSettings(PairSettings):
+    masking: MaskingSettings | None
     max_depth: PositiveInt
     subsample: float = Field(gt=0, le=1)
     colsample_bytree: float = Field(gt=0, le=1)
@@ -38,9 +40,11 @@ class L2CXGB(Forecaster[XGBSettings]):
 
     def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:
         pairs = self.settings.pairs(cohort, self.schema)
-        examples = Examples.of(cohort, self.schema, pairs)
+        examples = Examples.of(cohort, self.schema, pairs).with_hidden_copy(
+            self.schema, self.settings.masking, self.settings.seed
+        )
         inputs = examples.features.to_numpy(np.float32)
-        weights = pairs.weights(self.settings.weight_by_person)
+        weights = np.resize(pairs.weights(self.settings.weight_by_person), len(inputs))
         starts = dict(zip(self.schema.measures, self._starts(examples.features).T, strict=True))
         outcomes = examples.outcomes(self.schema)
         self.boosters = {}

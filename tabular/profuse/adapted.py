@@ -30,7 +30,7 @@ def past_visits(histories: Histories) -> Pairs:
 def worst_so_far(histories: Histories) -> torch.Tensor:
     """For each row, each measure's lowest value up to it, or its highest where the disease raises it."""
     schema, subjects = histories.schema, histories.table["subject"]
-    sign = np.array([-1 if schema.variables[name].rises else 1 for name in schema.measures])
+    sign = np.array([-schema.variables[name].direction for name in schema.measures])
     values = histories.table[schema.measures] * sign
     worst = values.groupby(subjects).cummin().groupby(subjects).ffill() * sign
     return torch.from_numpy(schema.standardise(worst, schema.measures)).float()

@@ -9,10 +9,10 @@ from accelerate.utils import send_to_device
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.forecaster import Forecaster, Prediction
-from cogfuse.core.pairs import Queries, queries_at, training_pairs
+from cogfuse.core.masking import Masker, MaskingSettings
+from cogfuse.core.pairs import Queries, queries_at
 from cogfuse.core.splits import hold_out
 from cogfuse.tabular.profuse.histories import ExtraTokens, Histories, scalar_names
-from cogfuse.tabular.profuse.masking import Masker
 from cogfuse.tabular.profuse.network import Output, ProFuseNetwork, Sizes
 from cogfuse.tabular.profuse.settings import ProFuseSettings
 from cogfuse.tabular.profuse.task import ExtraTarget, PairSamples, ProFuseTask
@@ -21,6 +21,7 @@ from cogfuse.training.loop import fit
 from cogfuse.training.weights import read_weights, seeded, write_weights
 
 QUERIES_A_PASS = 512
+VALIDATION_MASKING = MaskingSettings(ratio=0.25, spread=0.15, whole_modality=0)
 
 AnySettings = TypeVar("AnySettings", bound=ProFuseSettings)
 
@@ -61,12 +62,13 @@ class ProFuse(Forecaster[AnySettings]):
         months = training.visits["month"]
         self.network.gap_moments.copy_(torch.tensor([months.mean(), max(months.std(ddof=0), 1)]))
 
-        def samples(people: Cohort, validating: bool) -> PairSamples:
-            pairs = training_pairs(people, self.schema, settings.most_pairs_a_person, settings.seed)
-            masker = Masker(self.schema, settings.masking, validating)
+        def samples(people: Cohort, masking: MaskingSettings) -> PairSamples:
+            pairs = settings.pairs(people, self.schema)
+            masker = Masker(self.schema, self.schema.series + scalar_names(self.schema), masking)
             return PairSamples(self.histories(people), pairs, masker, settings.weight_by_person, extra_target)
 
-        task = ProFuseTask(self.network, samples(training, False), samples(validation, True) if validation else None)
+        held_out = samples(validation, VALIDATION_MASKING) if validation else None
+        task = ProFuseTask(self.network, samples(training, settings.masking), held_out)
         fit(task, settings.training, settings.seed, "ProFuse", checkpoints)
 
     def histories(self, cohort: Cohort) -> Histories:

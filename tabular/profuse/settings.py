@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from cogfuse.core.forecaster import ForecasterSettings
+from cogfuse.core.masking import MaskingSettings
 from cogfuse.core.settings import Settings
+from cogfuse.tabular.pair_settings import PairSettings
 from cogfuse.training.task import TrainingSettings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -33,17 +34,9 @@ class NetworkSettings(Settings):
     longest_series: PositiveInt | None
 
 
-class MaskingSettings(Settings):
-    ratio: Share
-    vary_ratio: bool
-    whole_modality: Share
-
-
-class ProFuseSettings(ForecasterSettings):
+class ProFuseSettings(PairSettings):
     network: NetworkSettings
     masking: MaskingSettings
-    weight_by_person: float = Field(ge=0, le=1)
-    most_pairs_a_person: PositiveInt | None
     validation_share: Share
     training: TrainingSettings
 

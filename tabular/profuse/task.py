@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from cogfuse.core.masking import Masker
 from cogfuse.core.pairs import Pairs
 from cogfuse.tabular.losses import class_loss, target_loss
 from cogfuse.tabular.profuse.histories import Histories
-from cogfuse.tabular.profuse.masking import Masker
 from cogfuse.training.task import Batch, Task
 
 

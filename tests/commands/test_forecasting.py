@@ -58,7 +58,7 @@ def test_forecasts_are_monthly_after_each_last_visit(run, model, tmp_path):
 
 
 def test_evaluate_writes_scores_beside_carry_forward_and_a_page_without_ids(run, tmp_path):
-    cogfuse.train(cogfuse.simulate(people=30), tmp_path / "model", config="tiny")
+    cogfuse.train(cogfuse.simulate(people=30), tmp_path / "model", model="profuse", config="tiny")
     visits = cogfuse.simulate(people=30, external=True).visits
     for name in ("<b>site", "other"):
         visits.assign(subject="patient-" + visits["subject"]).to_csv(tmp_path / f"{name}.csv", index=False)

@@ -6,7 +6,7 @@ import pytest
 
 import cogfuse
 from cogfuse.core.carry_forward import CarryForward
-from cogfuse.evaluation.protocol import halve
+from cogfuse.core.protocol import halve
 from cogfuse.workflows.study import jobs
 
 QUICK = {"config": "tiny", "jobs": 1}

@@ -69,7 +69,7 @@ def named_by_import_path(folder):
 )
 def test_a_damaged_or_newer_model_is_refused_by_name(tmp_path, harm, message):
     cohort = cogfuse.simulate(people=5)
-    cogfuse.train(cohort, tmp_path / "model", config="tiny")
+    cogfuse.train(cohort, tmp_path / "model", model="profuse", config="tiny")
     harm(tmp_path / "model")
     with pytest.raises(cogfuse.InputError, match=message):
         cogfuse.forecast(tmp_path / "model", cohort)

@@ -57,7 +57,7 @@ def model(recipe, training, folder):
 
 def forecast(model, history, months=(20, 33.5, 134)):
     at = pd.DataFrame([(person, month) for person in history.people for month in months], columns=["subject", "month"])
-    return model.forecaster.forecast(history, at)
+    return model.forecast(history, at)
 
 
 def assert_same(first, second):
@@ -68,6 +68,9 @@ def assert_sane(table):
     assert np.isfinite(table.drop(columns="subject")).all(axis=None)
     assert table["mmse"].between(0, 30).all()
     assert table["hippocampus_icv"].between(0, 1).all()
+    bands = table[["mmse_lo90", "mmse_lo50", "mmse", "mmse_hi50", "mmse_hi90"]].to_numpy()
+    assert (np.diff(bands) >= -1e-9).all()
+    assert ((bands >= 0) & (bands <= 30)).all()
     assert (table[list(PROBABILITIES)] >= 0).all(axis=None)
     np.testing.assert_allclose(table[list(PROBABILITIES)].sum(axis=1), 1, atol=1e-5)
 
@@ -80,7 +83,7 @@ def test_nothing_after_the_origin_matters(model, unseen, training):
     expected = forecast(model, unseen.until(ORIGIN))
     assert_same(forecast(model, replace(unseen, visits=visits).until(ORIGIN)), expected)
     at = expected[["subject", "month"]].assign(mmse=3.0, dx="DEM")
-    assert_same(model.forecaster.forecast(unseen.until(ORIGIN), at), expected)
+    assert_same(model.forecast(unseen.until(ORIGIN), at), expected)
 
 
 def test_a_scan_taken_after_its_visit_informs_only_later_months(model, unseen):

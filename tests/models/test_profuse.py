@@ -6,16 +6,16 @@ import pytest
 import torch
 
 import cogfuse
+from cogfuse.core.masking import Masker, MaskingSettings
 from cogfuse.core.pairs import queries_at
+from cogfuse.core.protocol import forecast_beside_truth, halve
 from cogfuse.core.settings import load_settings
-from cogfuse.evaluation.protocol import forecast_beside_truth, halve
 from cogfuse.evaluation.scores import scores
 from cogfuse.tabular.profuse.adapted import ProFuseTTA
 from cogfuse.tabular.profuse.adapters import Adapters
 from cogfuse.tabular.profuse.encoders import SummaryEncoder
 from cogfuse.tabular.profuse.forecaster import ProFuse
-from cogfuse.tabular.profuse.masking import Masker
-from cogfuse.tabular.profuse.settings import AdaptedSettings, MaskingSettings, StageSettings
+from cogfuse.tabular.profuse.settings import AdaptedSettings, StageSettings
 
 ADAPTATION = load_settings(AdaptedSettings, "models/profuse-tta").adaptation
 
@@ -24,7 +24,9 @@ ADAPTATION = load_settings(AdaptedSettings, "models/profuse-tta").adaptation
 def model():
     """Without the shortcut from the last value, so that everything passes through both stages."""
     changes = {"network.predict_change": False, "training.epochs": 5, "training.samples_an_epoch": 3000}
-    return cogfuse.train(cogfuse.simulate(people=200), overrides=changes).forecaster
+    return cogfuse.train(
+        cogfuse.simulate(people=200), model="profuse-tta", overrides=changes | {"calibration.people": 0}
+    ).forecaster
 
 
 def unadapted(model):
@@ -96,7 +98,7 @@ def test_a_hidden_feature_is_the_same_as_an_absent_one(model):
 
 
 def test_features_from_one_scan_are_masked_together_at_the_set_ratio(model):
-    masker = Masker(model.schema, MaskingSettings(ratio=0.3, vary_ratio=False, whole_modality=0))
+    masker = Masker(model.schema, model.schema.series, MaskingSettings(ratio=0.3, spread=0, whole_modality=0))
     hidden = pd.DataFrame(masker.draw(4000, np.random.default_rng(0))).iloc[:, : len(model.schema.series)]
     hidden.columns = model.schema.series
     assert hidden["hippocampus_icv"].equals(hidden["icv"])
@@ -181,7 +183,7 @@ def test_one_visit_gets_the_base_forecast_even_beside_longer_histories(model):
 )
 def test_it_trains_on_whatever_a_cohort_has(kept, columns):
     visits = cogfuse.simulate(people=20).visits[["subject", "month", *kept]]
-    table = cogfuse.forecast(cogfuse.train(visits, config="tiny"), visits, months=2)
+    table = cogfuse.forecast(cogfuse.train(visits, model="profuse-tta", config="tiny"), visits, months=2)
     assert list(table) == ["subject", "month", "months_ahead", *columns]
     assert table.notna().all(axis=None)
 
@@ -189,12 +191,17 @@ def test_it_trains_on_whatever_a_cohort_has(kept, columns):
 def test_a_class_never_seen_gets_probability_zero():
     cohort = cogfuse.simulate(people=30)
     two_classes = replace(cohort, visits=cohort.visits.replace({"dx": {"MCI": "CN"}}))
-    table = cogfuse.forecast(cogfuse.train(two_classes, config="tiny"), cohort, months=2)
+    table = cogfuse.forecast(cogfuse.train(two_classes, model="profuse-tta", config="tiny"), cohort, months=2)
     assert (table["p_mci"] == 0).all()
     np.testing.assert_allclose(table["p_cn"] + table["p_dem"], 1)
 
 
 def test_the_paper_recipe_trains_with_validation_people():
     cohort = cogfuse.simulate(people=20).until(30)
-    model = cogfuse.train(cohort, config="paper", overrides={"training.epochs": 2, "network.stage1.layers": 2})
+    model = cogfuse.train(
+        cohort,
+        model="profuse-tta",
+        config="paper",
+        overrides={"calibration.people": 0, "training.epochs": 2, "network.stage1.layers": 2},
+    )
     assert cogfuse.forecast(model, cohort, months=1).notna().all(axis=None)

@@ -16,6 +16,7 @@ from cogfuse.cli.options import (
     Overwrite,
     SkipBad,
 )
+from cogfuse.core.errors import InputError
 
 MODELS = "carry-forward, mixed, l2c-xgb, l2c-fnn, l2c-mice, l2c-pfn, minimal-rnn, ad-map, profuse, profuse-tta, fusion"
 
@@ -23,8 +24,8 @@ MODELS = "carry-forward, mixed, l2c-xgb, l2c-fnn, l2c-mice, l2c-pfn, minimal-rnn
 def train(
     cohort: Annotated[Path | None, Argument(metavar="COHORT", help="A cohort folder, or one table.")] = None,
     out: OutFolder = Path("runs/train"),
-    model: Annotated[str | None, Option(help=f"One of {MODELS}. [default: profuse-tta]")] = None,
-    encoder: Annotated[Path | None, Option(help="For fusion: a folder written by `cogfuse pretrain-vit`.")] = None,
+    model: Annotated[str | None, Option(help=f"ensemble (the default), {MODELS}.")] = None,
+    encoder: Annotated[Path | None, Option(help="For scans: a folder written by `cogfuse pretrain-vit`.")] = None,
     config: ConfigName = None,
     changes: Changes = None,
     skip_bad: SkipBad = False,
@@ -50,7 +51,11 @@ def train(
 def forecast(
     model: ModelPath,
     cohort: CohortPath,
+    report_folder: Annotated[Path | None, Argument(metavar="", hidden=True)] = None,
     out: OutFile = Path("runs/forecast.csv"),
+    report: Annotated[
+        bool, Option("--report", help="Also write a page for each person, in FILE_report or a folder named next.")
+    ] = False,
     months: Annotated[int, Option(help="How many months ahead.")] = 120,
     format: Annotated[str, Option(help="cogfuse, or tadpole for the challenge's submission layout.")] = "cogfuse",
     start: Annotated[str | None, Option(metavar="YYYY-MM", help="The first month of a tadpole forecast.")] = None,
@@ -62,14 +67,18 @@ def forecast(
     from cogfuse.workflows.forecasting import forecast
 
     switches = {"allow_simulated": allow_simulated, "skip_bad": skip_bad, "overwrite": overwrite}
-    forecast(model, cohort, out, months=months, format=format, start=start, **switches)
-    print(out)
+    if report_folder and not report:
+        raise InputError(f"`forecast` takes one model and one cohort, so {report_folder} is one too many.")
+    pages = report_folder or out.with_name(f"{out.stem}_report") if report else None
+    forecast(model, cohort, out, months=months, format=format, start=start, report=pages, **switches)
+    print(out if pages is None else f"{out}\n{pages / 'index.html'}")
 
 
 def evaluate(
     model: ModelPath,
     cohorts: Annotated[list[Path], Argument(metavar="COHORT...", help="Cohorts that the model has not seen.")],
     out: OutFolder = Path("runs/evaluate"),
+    trial_months: Annotated[int, Option(help="The length of the trial in the enrichment table.")] = 36,
     allow_simulated: AllowSimulated = False,
     skip_bad: SkipBad = False,
     overwrite: Overwrite = False,
@@ -78,7 +87,15 @@ def evaluate(
     from cogfuse.workflows.evaluating import evaluate
 
     _print_scores(
-        evaluate(model, cohorts, out, allow_simulated=allow_simulated, skip_bad=skip_bad, overwrite=overwrite)
+        evaluate(
+            model,
+            cohorts,
+            out,
+            trial_months=trial_months,
+            allow_simulated=allow_simulated,
+            skip_bad=skip_bad,
+            overwrite=overwrite,
+        )
     )
     print(out / "report.html")
 
@@ -90,6 +107,21 @@ def _print_scores(metrics: dict[str, Any]) -> None:
             print(f"  {score:<22}{value:<11.4g}(carry-forward {result['carry_forward'][score]:.4g})")
 
 
+def calibrate(
+    model: ModelPath,
+    cohort: CohortPath,
+    out: OutFolder = Path("runs/calibrate"),
+    allow_simulated: AllowSimulated = False,
+    skip_bad: SkipBad = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Adjust a model to a new site, from a small local sample."""
+    from cogfuse.workflows.calibrating import calibrate
+
+    calibrate(model, cohort, out, allow_simulated=allow_simulated, skip_bad=skip_bad, overwrite=overwrite)
+    print(out)
+
+
 def export(model: ModelPath, out: OutFolder = Path("runs/export"), overwrite: Overwrite = False) -> None:
     """Copy a model without anything about its participants, fit to share."""
     from cogfuse.workflows.exporting import export
@@ -97,4 +129,4 @@ def export(model: ModelPath, out: OutFolder = Path("runs/export"), overwrite: Ov
     print(export(model, out, overwrite=overwrite))
 
 
-COMMANDS = {"train": train, "forecast": forecast, "evaluate": evaluate, "export": export}
+COMMANDS = {"train": train, "forecast": forecast, "evaluate": evaluate, "calibrate": calibrate, "export": export}

@@ -1,13 +1,14 @@
 """The contract that every forecasting model keeps."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.errors import InputError, some
@@ -17,9 +18,16 @@ from cogfuse.core.schema import Schema
 from cogfuse.core.settings import Settings
 
 
+class CalibrationSettings(Settings):
+    folds: int = Field(ge=2)
+    people: NonNegativeInt
+    probabilities: bool
+
+
 class ForecasterSettings(Settings):
     seed: NonNegativeInt
     targets: list[str] | None
+    calibration: CalibrationSettings
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,8 @@ class Prediction:
     probabilities: np.ndarray
 
 
+# Changes a forecast table, given the history that it was made from.
+Adjustment = Callable[[pd.DataFrame, Schema, Cohort], pd.DataFrame]
 AnySettings = TypeVar("AnySettings", bound=ForecasterSettings)
 
 
@@ -45,6 +55,16 @@ class Forecaster(ABC, Generic[AnySettings]):
         # Filled by a model that has seen more than its cohort's visits, through an encoder or scans.
         self.also_seen = Roster()
         self.also_simulated = False
+        # Filled by a model whose own training holds people out, so that calibration need not train it again.
+        self.held_out_rows: pd.DataFrame | None = None
+
+    @property
+    def uses_scans(self) -> bool:
+        return False
+
+    def sibling(self) -> Self:
+        """An unfitted model with the same settings. It may share what this one learned without outcomes."""
+        return type(self)(self.settings, self.schema)
 
     def use_encoder(self, folder: Path) -> None:
         """Before `fit`, give a model that uses scans a pretrained encoder."""
@@ -52,7 +72,10 @@ class Forecaster(ABC, Generic[AnySettings]):
 
     @abstractmethod
     def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:
-        """Learn from `cohort`, keeping under `checkpoints` whatever lets a killed run go on."""
+        """Learn from `cohort`, keeping under `checkpoints` whatever lets a killed run go on.
+
+        That folder is particular to the cohort and the settings. Its parent is shared by the trials of a search.
+        """
 
     @abstractmethod
     def predict(self, history: Cohort, at: pd.DataFrame) -> Prediction:
@@ -66,30 +89,27 @@ class Forecaster(ABC, Generic[AnySettings]):
     def read(self, folder: Path) -> None:
         """Load what `write` saved."""
 
-    def forecast(self, history: Cohort, at: pd.DataFrame) -> pd.DataFrame:
+    def forecast(self, history: Cohort, at: pd.DataFrame, adjust: Adjustment | None = None) -> pd.DataFrame:
         """The forecast table for the `subject, month` rows of `at`. Nothing else in `at` reaches the model."""
         at = at[["subject", "month"]].reset_index(drop=True)
         last_months = history.last_months
         months_ahead = at["month"] - at["subject"].map(last_months)
         if not (months_ahead > 0).all():
-            people = at["subject"][~(months_ahead > 0)].unique()
-            raise InputError(
-                f"A forecast needs a history that ends before the month asked for, which {some(people)} lack."
-            )
+            people = some(at["subject"][~(months_ahead > 0)].unique())
+            raise InputError(f"A forecast needs a history that ends before the month asked for, which {people} lack.")
+        at = at.assign(months_ahead=months_ahead.round(6))
         # A scan filed under a visit may have been taken after it, and cannot inform an earlier month.
         early = at["month"] < at["subject"].map(history.scan_months.groupby(history.visits["subject"]).max())
         parts = [(history, at[~early])] + ([(history.until(last_months), at[early])] if early.any() else [])
-        answers = [self._answers(known.select(asked["subject"]), asked) for known, asked in parts if len(asked)]
-        return at.assign(months_ahead=months_ahead.round(6)).join(pd.concat(answers))
+        answers = [self._answers(known.select(asked["subject"]), asked, adjust) for known, asked in parts if len(asked)]
+        return pd.concat(answers).sort_index()
 
-    def _answers(self, history: Cohort, at: pd.DataFrame) -> pd.DataFrame:
-        prediction = self.predict(history, at.reset_index(drop=True))
-        answers = pd.DataFrame(index=at.index)
+    def _answers(self, history: Cohort, at: pd.DataFrame, adjust: Adjustment | None) -> pd.DataFrame:
+        prediction = self.predict(history, at[["subject", "month"]].reset_index(drop=True))
+        answers = at.copy()
         if self.schema.classes:
             seen = dict(zip(self.schema.classes, prediction.probabilities.T.astype(float), strict=True))
             for column, name in zip(PROBABILITIES, DIAGNOSES, strict=True):
                 answers[column] = seen.get(name, 0.0)
-        for name, values in zip(self.schema.measures, prediction.measures.T.astype(float), strict=True):
-            variable = self.schema.variables[name]
-            answers[name] = pd.Series(values, at.index).clip(variable.low, variable.high)
-        return answers
+        answers[self.schema.measures] = self.schema.within_scales(prediction.measures.astype(float))
+        return adjust(answers, self.schema, history) if adjust else answers

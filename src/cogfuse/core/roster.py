@@ -53,13 +53,15 @@ class Roster(BaseModel, frozen=True):
 
     people: tuple[Person, ...] = ()
     scans: tuple[str, ...] = ()
+    complete: bool = True  # false where a part came from an exported model, which names nobody
 
     @classmethod
     def of(cls, people: Iterable[Person], scans: Iterable[str] = ()) -> "Roster":
         return cls(people=tuple(sorted(set(people), key=repr)), scans=tuple(sorted(set(scans))))
 
     def __or__(self, other: "Roster") -> "Roster":
-        return Roster.of(self.people + other.people, self.scans + other.scans)
+        both = Roster.of(self.people + other.people, self.scans + other.scans)
+        return both.model_copy(update={"complete": self.complete and other.complete})
 
     def seen_in(self, cohort: Cohort) -> list[str]:
         """The subjects of `cohort` who are on the roster."""

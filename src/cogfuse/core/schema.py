@@ -26,6 +26,11 @@ class Variable(Declaration):
         """Measured again at each visit, unlike age and the static features."""
         return self.modality != STATIC and self.name != "age"
 
+    @property
+    def direction(self) -> int:
+        """Multiplied by this, a higher value is worse."""
+        return 1 if self.rises else -1
+
     @classmethod
     def learn(cls, feature: Feature, values: pd.Series) -> "Variable":
         scale = Declaration.of(feature).model_dump() | (
@@ -98,6 +103,11 @@ class Schema(BaseModel, frozen=True):
     def restore(self, standardised: np.ndarray, names: Sequence[str]) -> np.ndarray:
         mean, std = self._moments(names)
         return standardised * std + mean
+
+    def within_scales(self, measures: np.ndarray) -> np.ndarray:
+        """Values of the numeric targets, cut at the ends of their scales."""
+        features = [self.variables[name].feature(name) for name in self.measures]
+        return measures.clip([feature.low for feature in features], [feature.high for feature in features])
 
     def class_labels(self, table: pd.DataFrame) -> np.ndarray:
         """Each row's diagnosis as a position in `classes`; -1 where it is missing or was never seen."""

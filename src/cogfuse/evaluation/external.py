@@ -1,4 +1,4 @@
-"""One model's scores on one cohort, beside carry-forward's."""
+"""One model's results on one cohort, beside carry-forward's."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +7,14 @@ import pandas as pd
 
 from cogfuse.core.carry_forward import CarryForward
 from cogfuse.core.cohort import Cohort
+from cogfuse.core.features import SCAN
 from cogfuse.core.forecaster import Forecaster
-from cogfuse.evaluation.protocol import Split, forecast_beside_truth
-from cogfuse.evaluation.scores import scores
+from cogfuse.core.protocol import Forecasts, Split, forecast_beside_truth
+from cogfuse.evaluation.bootstrap import confidence_intervals, gains, resampled_scores
+from cogfuse.evaluation.enrichment import trial_enrichment
+from cogfuse.evaluation.scores import interval_scores, scores
 from cogfuse.evaluation.shift import Comparison
+from cogfuse.evaluation.subgroups import subgroup_scores
 
 
 @dataclass(frozen=True)
@@ -18,19 +22,37 @@ class Evaluation:
     cohort: Cohort
     comparison: Comparison
     rows: pd.DataFrame
-    carried_rows: pd.DataFrame
+    summary: dict[str, Any]  # as in metrics.json
+    subgroups: pd.DataFrame
+    enrichment: pd.DataFrame
 
     @classmethod
-    def of(cls, forecaster: Forecaster[Any], cohort: Cohort, split: Split, comparison: Comparison) -> "Evaluation":
-        carry_forward = CarryForward(forecaster.settings, forecaster.schema)
-        return cls(cohort, comparison, *(forecast_beside_truth(model, split) for model in (forecaster, carry_forward)))
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "simulated": self.cohort.simulated,
-            "people": self.rows["subject"].nunique(),
-            "visits": len(self.rows),
-            "scores": scores(self.rows),
-            "carry_forward": scores(self.carried_rows),
-            "remarks": self.comparison.remarks,
+    def of(
+        cls,
+        model: Forecasts,
+        bare: Forecaster[Any],
+        cohort: Cohort,
+        split: Split,
+        comparison: Comparison,
+        trial_months: int,
+    ) -> "Evaluation":
+        """`model` is the forecaster `bare` with its calibration."""
+        rows = forecast_beside_truth(model, split)
+        carried = forecast_beside_truth(CarryForward(bare.settings, bare.schema), split)
+        draws = resampled_scores(rows)
+        summary = {
+            "simulated": cohort.simulated,
+            "people": rows["subject"].nunique(),
+            "visits": len(rows),
+            "scores": scores(rows),
+            "ci95": confidence_intervals(draws),
+            "carry_forward": scores(carried),
+            "over_carry_forward": gains(rows, carried, draws),
+            "intervals": interval_scores(rows),
+            "remarks": comparison.remarks,
         }
+        if bare.uses_scans and len(split.history.scans):
+            unscanned = split.with_history(split.history.without([SCAN]))
+            summary["over_no_scans"] = gains(rows, forecast_beside_truth(model, unscanned), draws)
+        subgroups = subgroup_scores(rows, carried, split.history)
+        return cls(cohort, comparison, rows, summary, subgroups, trial_enrichment(model, cohort, trial_months))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.features import PROBABILITIES, STANDARD_FEATURES
+from cogfuse.core.features import PROBABILITIES, STANDARD_FEATURES, Feature
 from cogfuse.metrics.diagnosis import balanced_accuracy, brier, mauc, one_against_rest_auc
 from cogfuse.metrics.measures import errors_by_person
 
@@ -21,16 +21,20 @@ def higher_is_better(score: str) -> bool:
     return score in ("mauc", "auc_one_against_rest", "bca")
 
 
-def score_label(score: str) -> str:
-    """A score's name for people, with its unit."""
-    if score in LABELS:
-        return LABELS[score]
-    name = score.removesuffix("_mae")
-    feature = next((f for f in STANDARD_FEATURES.values() if f.model_name == name), None)
-    if feature is None:
-        return f"{name} MAE"
+def is_headline(score: str) -> bool:
+    """The scores that the paper compares models by."""
+    return score == "mauc" or score.endswith("_mae")
+
+
+def measure_label(name: str, of: str = "") -> str:
+    """A measure's name for people, with its unit."""
+    feature = next((f for f in STANDARD_FEATURES.values() if f.model_name == name), Feature(name, "", name))
     unit = "share of ICV" if name != feature.name else feature.unit
-    return f"{feature.label} MAE" + (f" ({unit})" if unit else "")
+    return f"{feature.label}{of}" + (f" ({unit})" if unit else "")
+
+
+def score_label(score: str) -> str:
+    return LABELS.get(score) or measure_label(score.removesuffix("_mae"), " MAE")
 
 
 def person_errors(rows: pd.DataFrame) -> dict[str, pd.Series]:
@@ -58,6 +62,13 @@ def years_ahead(rows: pd.DataFrame) -> pd.Series:
     return np.ceil(rows["months_ahead"] / 12).astype(int)
 
 
-def scores_by_year(rows: pd.DataFrame) -> pd.DataFrame:
-    years = rows.groupby(years_ahead(rows))
-    return pd.DataFrame([{"year": year, "people": part["subject"].nunique(), **scores(part)} for year, part in years])
+def interval_scores(rows: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """For each measure that has intervals: the share of visits within each, and its mean width."""
+    found: dict[str, dict[str, float]] = {}
+    for name in [column.removesuffix("_lo50") for column in rows if column.endswith("_lo50")]:
+        if len(known := rows.dropna(subset=name)):
+            for level in (50, 90):
+                low, high = known[f"{name}_lo{level}"], known[f"{name}_hi{level}"]
+                found.setdefault(name, {})[f"coverage{level}"] = float(known[name].between(low, high).mean())
+                found[name][f"width{level}"] = float((high - low).mean())
+    return found

@@ -49,6 +49,10 @@ class Page:
         """A statement that the reader must not miss."""
         self.blocks.append({"kind": "notice", "text": text})
 
+    def links(self, targets: Mapping[str, str]) -> None:
+        """A list of texts, each leading to a file beside this page."""
+        self.blocks.append({"kind": "links", "targets": targets})
+
     def table(self, table: pd.DataFrame, caption: str = "") -> None:
         rows = [[_cell(value) for value in row] for row in table.itertuples(index=False)]
         numeric = [pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes]

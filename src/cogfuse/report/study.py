@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cogfuse.evaluation.scores import higher_is_better, score_label
+from cogfuse.evaluation.scores import higher_is_better, is_headline, score_label
 from cogfuse.evaluation.study.conditions import (
     ABLATION,
     ADAPTATION,
@@ -18,7 +18,6 @@ from cogfuse.evaluation.study.conditions import (
     VISITS,
     YEARS,
 )
-from cogfuse.evaluation.study.tables import is_compared
 from cogfuse.report.comparisons import VERDICT_KEY, condition_curves, fold_boxes, verdict_grid, verdicts
 from cogfuse.report.page import Page
 
@@ -54,7 +53,7 @@ class _StudyReport:
 
         self.study = json.loads((folder / "study.json").read_bytes())
         scores = read("scores")
-        self.scores, self.ranks = scores[scores["score"].map(is_compared)], read("ranks")
+        self.scores, self.ranks = scores[scores["score"].map(is_headline)], read("ranks")
         self.verdicts = verdicts(read("comparisons").dropna(subset="p"))
         self.characteristics, self.skipped, self.jobs = read("characteristics"), read("not_applicable"), read("jobs")
         self.within, *self.external = self.study["cohorts"]

@@ -89,9 +89,11 @@ class _Run:
 
     def train_epoch(self, epoch: int) -> dict[str, float]:
         settings, accelerator = self.settings, self.accelerator
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.task.training))[
-            : settings.samples_an_epoch
-        ]
+        count = len(self.task.training)
+        passes = math.ceil(settings.fewest_samples_an_epoch / count)
+        order = (
+            np.random.default_rng([self.seed, epoch]).permutation(count * passes)[: settings.samples_an_epoch] % count
+        )
         batches = self._batches(order)
         torch.manual_seed(
             int(np.random.SeedSequence([self.seed, epoch, accelerator.process_index]).generate_state(1)[0])

@@ -15,6 +15,7 @@ Batch = dict[str, torch.Tensor]
 class TrainingSettings(Settings):
     epochs: PositiveInt
     samples_an_epoch: PositiveInt | None  # at most; a fresh sample each epoch bounds the time on large cohorts
+    fewest_samples_an_epoch: PositiveInt  # a small cohort is gone through again, so that it gets enough steps
     batch_size: PositiveInt  # over all processes
     optimizer: Literal["adamw", "adam", "sgd"]
     learning_rate: PositiveFloat

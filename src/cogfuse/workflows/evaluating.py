@@ -11,7 +11,7 @@ from cogfuse.core.cohort_files import CohortSource
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.outputs import check_folder_is_free, result_folder, write_json, write_table
 from cogfuse.core.progress import log
-from cogfuse.evaluation.protocol import HORIZON_MONTHS, Split, halve
+from cogfuse.core.protocol import HORIZON_MONTHS, Split, halve
 from cogfuse.evaluation.shift import compare_with_training
 from cogfuse.workflows.inputs import ModelSource, OpenedModel, refuse_seen_people
 
@@ -21,11 +21,14 @@ def evaluate(
     cohorts: CohortSource | Sequence[CohortSource],
     out: str | Path | None = None,
     *,
+    trial_months: int = 36,
     allow_simulated: bool = False,
     skip_bad: bool = False,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Score a model beside carry-forward on people it has not seen. Returns the content of `metrics.json`."""
+    if not 1 <= trial_months <= HORIZON_MONTHS:
+        raise InputError(f"--trial-months must be from 1 to {HORIZON_MONTHS}, not {trial_months}.")
     if out is not None:
         check_folder_is_free(Path(out), overwrite)
     opened = OpenedModel.of(model)
@@ -44,19 +47,24 @@ def evaluate(
     from cogfuse.evaluation.external import Evaluation
     from cogfuse.report.evaluation import evaluation_page
 
-    forecaster = opened.load().forecaster
-    evaluations = {name: Evaluation.of(forecaster, *parts) for name, parts in checked.items()}
+    trained = opened.load()
+    evaluations = {
+        name: Evaluation.of(trained, trained.forecaster, *parts, trial_months) for name, parts in checked.items()
+    }
     cautions = _cautions(opened)
-    summaries = {name: evaluation.summary() for name, evaluation in evaluations.items()}
+    summaries = {name: evaluation.summary for name, evaluation in evaluations.items()}
     for remark in cautions + [f"{name}: {remark}" for name in summaries for remark in summaries[name]["remarks"]]:
         log.warning("%s", remark)
     metrics = {"model": opened.manifest.model, "cautions": cautions, "cohorts": summaries}
     if out is not None:
         with result_folder(Path(out), overwrite) as workspace:
             write_json(metrics, workspace.folder / "metrics.json")
-            rows = pd.concat({name: evaluation.rows for name, evaluation in evaluations.items()}, names=["cohort"])
-            write_table(rows.reset_index("cohort"), workspace.folder / "scored_visits.csv")
-            evaluation_page(opened.manifest, evaluations, cautions).write(workspace.folder / "report.html")
+            for part, file in (("rows", "scored_visits"), ("subgroups", "subgroups"), ("enrichment", "enrichment")):
+                table = pd.concat({name: getattr(found, part) for name, found in evaluations.items()}, names=["cohort"])
+                write_table(table.reset_index("cohort"), workspace.folder / f"{file}.csv")
+            evaluation_page(opened.manifest, evaluations, cautions, trial_months).write(
+                workspace.folder / "report.html"
+            )
     return metrics
 
 
@@ -82,6 +90,6 @@ def _cautions(opened: OpenedModel) -> list[str]:
     cautions = []
     if opened.manifest.simulated:
         cautions.append("The model learned from simulated data, so these scores show only that the path runs.")
-    if opened.roster is None:
-        cautions.append("The model does not record who it was trained on, so overlap was not checked.")
+    if opened.roster is None or not opened.roster.complete:
+        cautions.append("The model or its encoder was exported, so overlap with its training people is unchecked.")
     return cautions

@@ -7,9 +7,10 @@ import pandas as pd
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.cohort_files import CohortSource
 from cogfuse.core.errors import InputError
-from cogfuse.core.outputs import check_file_is_free, write_table
+from cogfuse.core.outputs import check_file_is_free, check_folder_is_free, result_folder, write_table
 from cogfuse.core.progress import log
 from cogfuse.evaluation.shift import compare_with_training
+from cogfuse.registry import TrainedModel
 from cogfuse.workflows.inputs import ModelSource, OpenedModel
 
 MAX_MONTHS = 600
@@ -23,17 +24,27 @@ def forecast(
     months: int = 120,
     format: str = "cogfuse",
     start: str | None = None,
+    report: str | Path | None = None,
     allow_simulated: bool = False,
     skip_bad: bool = False,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """A forecast for each of the `months` after each person's last visit, or for TADPOLE's calendar from `start`."""
+    """A forecast for each of the `months` after each person's last visit, or for TADPOLE's calendar from `start`.
+
+    `report` is a folder to write a page for each person in.
+    """
     if not 1 <= months <= MAX_MONTHS:
         raise InputError(f"--months must be from 1 to {MAX_MONTHS}, not {months}.")
     if format not in ("cogfuse", "tadpole"):
         raise InputError(f"--format must be cogfuse or tadpole, not {format}.")
     if start and format != "tadpole":
         raise InputError("--start sets the calendar of --format tadpole. Give both, or neither.")
+    if report is not None:
+        if format == "tadpole":
+            raise InputError("--report shows monthly forecasts after each last visit. Leave out --format tadpole.")
+        if out is not None and Path(out).resolve().is_relative_to(Path(report).resolve()):
+            raise InputError(f"--out lies inside the report's folder, {report}. Give the report a folder of its own.")
+        check_folder_is_free(Path(report), overwrite)
     if out is not None:
         check_file_is_free(Path(out), overwrite)
     opened = OpenedModel.of(model)
@@ -44,9 +55,13 @@ def forecast(
         from cogfuse.evaluation.tadpole import calendar, submission
 
         at = calendar(history, months, start)
-        table = submission(opened.load().forecaster.forecast(history, at), at)
+        table = submission(opened.load().forecast(history, at), at)
     else:
-        table = opened.load().forecaster.forecast(history, _months_after(history, months))
+        trained = opened.load()
+        table = trained.forecast(history, _months_after(history, months))
+        if report is not None:
+            with result_folder(Path(report), overwrite) as workspace:
+                _write_pages(trained, history, table, workspace.folder)
     if out is not None:
         write_table(table, Path(out))
     return table
@@ -55,3 +70,12 @@ def forecast(
 def _months_after(history: Cohort, months: int) -> pd.DataFrame:
     at = history.last_months.reset_index().merge(pd.Series(range(1, months + 1), name="ahead"), how="cross")
     return at.assign(month=at["month"] + at["ahead"])
+
+
+def _write_pages(model: TrainedModel, history: Cohort, table: pd.DataFrame, folder: Path) -> None:
+    from cogfuse.evaluation.influence import HORIZON_MONTHS, modality_influence
+    from cogfuse.report.person import PersonPages
+
+    months, uses_scans = min(HORIZON_MONTHS, round(table["months_ahead"].max())), model.forecaster.uses_scans
+    influence = modality_influence(model, history, uses_scans, months)
+    PersonPages(model.manifest, model.schema, history, table, influence, months, uses_scans).write(folder)

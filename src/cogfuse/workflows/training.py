@@ -8,7 +8,7 @@ from cogfuse.core.outputs import check_folder_is_free, result_folder
 from cogfuse.core.progress import log
 from cogfuse.core.schema import Schema
 from cogfuse.core.settings import Config, Overrides, resolve_settings
-from cogfuse.registry import DEFAULT_MODEL, SCAN_MODELS, TrainedModel, fit_model, new_forecaster, recipe_of
+from cogfuse.registry import DEFAULT_MODEL, FUSION, SCAN_MODELS, TrainedModel, fit_model, new_forecaster, recipe_of
 from cogfuse.workflows.inputs import with_readable_scans
 
 
@@ -24,10 +24,10 @@ def train(
     overwrite: bool = False,
 ) -> TrainedModel:
     """Train a forecaster, and save it if `out` is given. Given no cohort, `fusion` trains on the demo's."""
-    name = model or ("fusion" if encoder else DEFAULT_MODEL)
+    name = model or DEFAULT_MODEL
     if encoder and name not in SCAN_MODELS:
         raise InputError(f"{name} does not use scans, so it takes no --encoder. Use --model fusion.")
-    if cohort is None and name not in SCAN_MODELS:
+    if cohort is None and name != FUSION:
         raise InputError("Give a COHORT to train on. `cogfuse simulate` writes one to try.")
     settings = resolve_settings(recipe_of(name), config or ("demo" if cohort is None else None), overrides)
     if out is not None:
@@ -45,17 +45,28 @@ def train(
     Schema.learn(cohort)  # refuses a cohort with nothing to learn before the model's libraries load
     if name in SCAN_MODELS:
         cohort = with_readable_scans(cohort, skip_bad)
-        if cohort.scans.empty:
+        if cohort.scans.empty and (name == FUSION or encoder):
             raise InputError(
-                f"{cohort.name} has no scans for {name} to use. Add a 'scan' column, or use --model profuse-tta."
+                f"{cohort.name} has no scans for {name} to use. Add a 'scan' column, or train another model."
             )
+    from cogfuse.evaluation.scores import is_headline
+
     forecaster = new_forecaster(name, settings, cohort)
     if encoder:
         forecaster.use_encoder(Path(encoder))
     log.info("Training %s on %d people to forecast %s.", name, len(cohort.people), ", ".join(forecaster.schema.targets))
     if out is None:
-        return fit_model(name, forecaster, cohort)
-    with result_folder(Path(out), overwrite) as workspace:
-        trained = fit_model(name, forecaster, cohort, workspace.checkpoints)
-        trained.write(workspace.folder)
+        trained = fit_model(name, forecaster, cohort)
+    else:
+        with result_folder(Path(out), overwrite) as workspace:
+            trained = fit_model(name, forecaster, cohort, workspace.checkpoints)
+            trained.write(workspace.folder)
+    for score, found in trained.manifest.trained_on.get("scan_gain", {}).items():
+        if is_headline(score) and found["ci95"]:
+            log.info(
+                "On held-out people, scans improve %s by %.3g (95%% CI %.3g to %.3g).",
+                score,
+                found["gain"],
+                *found["ci95"],
+            )
     return trained

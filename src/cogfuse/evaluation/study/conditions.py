@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.features import STATIC
+from cogfuse.core.protocol import Split
 from cogfuse.core.splits import shuffled
-from cogfuse.evaluation.protocol import Split
 
 MAIN, ABLATION, VISITS, YEARS, ADAPTATION = "main", "ablation", "visits", "years", "adaptation"
 FULL, UNADAPTED = "full", "none"

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cogfuse.core.features import PROBABILITIES
-from cogfuse.evaluation.scores import diagnosed, higher_is_better, person_errors, scores, years_ahead
+from cogfuse.evaluation.scores import diagnosed, higher_is_better, is_headline, person_errors, scores, years_ahead
 from cogfuse.evaluation.significance import (
     corrected_t_test,
     false_discovery_rates,
@@ -82,12 +82,8 @@ def rank_table(comparisons: pd.DataFrame) -> pd.DataFrame:
     return table.assign(rank=table.groupby(keys)["net_wins"].rank(method="min", ascending=False))
 
 
-def is_compared(score: str) -> bool:
-    return score == "mauc" or score.endswith("_mae")
-
-
 def _across_folds(part: pd.DataFrame, column: str, design: Design) -> Iterator[tuple[Any, ...]]:
-    for score, values in part[part["score"].map(is_compared)].groupby("score", sort=False):
+    for score, values in part[part["score"].map(is_headline)].groupby("score", sort=False):
         by_fold = values.pivot(index="fold", columns="model", values=column)
         for first, second in combinations(values["model"].unique(), 2):
             gaps = (by_fold[first] - by_fold[second]).dropna()

@@ -1,6 +1,6 @@
 """The job that trains one model for one fold, after a fresh search if one is asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,11 @@ import pandas as pd
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.errors import InputError, TrainingError
 from cogfuse.core.outputs import Workspace, write_table
+from cogfuse.core.protocol import Split, forecast_beside_truth, halve
 from cogfuse.core.roster import Roster, people_of
 from cogfuse.core.settings import SEARCH, read_recipe, with_overrides
-from cogfuse.evaluation.protocol import Split, forecast_beside_truth, halve
 from cogfuse.evaluation.scores import scores
-from cogfuse.registry import SCAN_MODELS, TrainedModel, fit_model, new_forecaster, recipe_of
+from cogfuse.registry import FUSION, SCAN_MODELS, TrainedModel, fit_model, new_forecaster, recipe_of
 from cogfuse.workflows.inputs import scan_digests
 from cogfuse.workflows.study.jobs import Job, NotApplicable
 
@@ -57,7 +57,7 @@ class FitJob(Job):
 
     def run(self, workspace: Workspace) -> None:
         training = self.cohort.select(self.training)
-        if self.model in SCAN_MODELS and training.scans.empty:
+        if self.model == FUSION and training.scans.empty:
             raise NotApplicable("The cohort has no scans.")
         try:
             forecaster = new_forecaster(self.model, self.settings, training)
@@ -66,7 +66,7 @@ class FitJob(Job):
         if self.space:
             model = self._search(training, workspace.checkpoints, workspace.folder / TRIALS_FILE)
         else:
-            model = fit_model(self.model, forecaster, training, workspace.checkpoints)
+            model = fit_model(self.model, forecaster, training, workspace.checkpoints, calibrated=False)
         (workspace.folder / MODEL_FOLDER).mkdir()
         model.write(workspace.folder / MODEL_FOLDER)
 
@@ -83,7 +83,7 @@ class FitJob(Job):
             chosen = {name: _suggest(trial, name, options) for name, options in self.space.items()}
             forecaster = new_forecaster(self.model, with_overrides(self.settings, chosen), training)
             try:
-                model = fit_model(self.model, forecaster, training, checkpoints)
+                model = fit_model(self.model, forecaster, training, checkpoints, calibrated=False)
                 loss = tuning_loss(model, split)
             except TrainingError:  # a learning rate from the top of the range may diverge
                 loss = np.inf
@@ -95,7 +95,7 @@ class FitJob(Job):
             raise TrainingError(f"All {self.trials} trials diverged. Allow more with --set trials=N.")
         write_table(pd.DataFrame(trials, columns=["model", "fold", "trial", "loss", "setting", "value"]), record)
         tuned_on = Roster.of(people_of(validation).values())
-        return TrainedModel(best.forecaster, best.manifest, (best.roster or Roster()) | tuned_on)
+        return replace(best, roster=(best.roster or Roster()) | tuned_on)
 
 
 def _suggest(trial: Any, name: str, options: dict[str, Any]) -> Any:

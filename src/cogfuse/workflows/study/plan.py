@@ -7,8 +7,8 @@ from typing import Any
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.errors import InputError
+from cogfuse.core.protocol import Split
 from cogfuse.core.splits import partitions
-from cogfuse.evaluation.protocol import Split
 from cogfuse.evaluation.study.conditions import (
     ADAPTATION,
     MAIN,

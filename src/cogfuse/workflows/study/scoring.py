@@ -9,8 +9,8 @@ import pandas as pd
 
 from cogfuse.core.forecaster import Forecaster
 from cogfuse.core.outputs import Workspace
+from cogfuse.core.protocol import Split, forecast_beside_truth
 from cogfuse.core.settings import read_recipe, with_overrides
-from cogfuse.evaluation.protocol import Split, forecast_beside_truth
 from cogfuse.evaluation.study.conditions import UNADAPTED
 from cogfuse.registry import checked_settings, model_class, recipe_of
 from cogfuse.workflows.inputs import OpenedModel

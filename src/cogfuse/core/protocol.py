@@ -1,15 +1,24 @@
 """The paper's protocol: the first half of a person's visits is the history, and the rest is forecast."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from cogfuse.core.cohort import Cohort
-from cogfuse.core.forecaster import Forecaster
+from cogfuse.core.schema import Schema
 
 HORIZON_MONTHS = 120
+
+
+class Forecasts(Protocol):
+    """A forecaster, with or without its calibration."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def forecast(self, history: Cohort, at: pd.DataFrame) -> pd.DataFrame: ...
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,7 @@ def halve(cohort: Cohort) -> Split:
     return Split(history, split.truth[split.truth["months_ahead"] <= HORIZON_MONTHS])
 
 
-def forecast_beside_truth(forecaster: Forecaster[Any], split: Split) -> pd.DataFrame:
+def forecast_beside_truth(forecaster: Forecasts, split: Split) -> pd.DataFrame:
     """One row a later visit: each target's truth, and the nearest monthly forecast (`p_*`, `<measure>_forecast`)."""
     schema = forecaster.schema
     rows = split.truth.reindex(columns=["subject", "month", "months_ahead", *schema.targets])

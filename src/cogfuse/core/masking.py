@@ -1,0 +1,47 @@
+"""Hides inputs at random, so that a model copes with a site that never collected them.
+
+A blank in training often means "too ill to test", and at a new site "never collected". Hiding teaches the difference.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from cogfuse.core.features import STATIC
+from cogfuse.core.schema import Schema, Variable
+from cogfuse.core.settings import Settings
+
+ONE_PROCEDURE = ("mri", "csf")
+ONE_TEST = ("adas", "ravlt")
+
+
+class MaskingSettings(Settings):
+    ratio: float = Field(ge=0, lt=1)
+    spread: float = Field(ge=0, le=0.5)
+    whole_modality: float = Field(ge=0, lt=1)
+
+
+def collected_with(variable: Variable) -> str:
+    """A name shared by the features that come from one scan, one sample or one test."""
+    if variable.modality in ONE_PROCEDURE:
+        return f"modality {variable.modality}"
+    return next((f"test {test}" for test in ONE_TEST if variable.name.startswith(test)), variable.name)
+
+
+class Masker:
+    def __init__(self, schema: Schema, names: Sequence[str], settings: MaskingSettings) -> None:
+        variables = [schema.variables[name] for name in names]
+        modalities = [variable.name if variable.modality == STATIC else variable.modality for variable in variables]
+        self.groups, self.modalities = (
+            pd.factorize(pd.Series([*labels, "extra tokens"]))[0]
+            for labels in (map(collected_with, variables), modalities)
+        )
+        self.settings = settings
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """What to hide from each of `count` histories: a column for each name, and a last one for the scans."""
+        settings, shape = self.settings, (count, len(self.groups))
+        by_group = rng.random(shape)[:, self.groups] < settings.ratio + rng.uniform(-1, 1, (count, 1)) * settings.spread
+        return by_group | (rng.random(shape)[:, self.modalities] < settings.whole_modality)

@@ -1,0 +1,91 @@
+"""What is done to a model's raw forecast: its level at a site, its probabilities and its intervals."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.features import DIAGNOSES, PROBABILITIES
+from cogfuse.core.held_out import FEWEST_PEOPLE, circumstances, person_weights
+from cogfuse.core.outputs import write_json
+from cogfuse.core.schema import Schema
+from cogfuse.evaluation.calibration.inputs import MeasureRows
+from cogfuse.evaluation.calibration.intervals import Intervals
+from cogfuse.evaluation.calibration.level import Level
+from cogfuse.evaluation.calibration.probabilities import Scaling
+
+CALIBRATION_FILE = "calibration.json"
+
+
+class Calibration(BaseModel):
+    """A few numbers a target, learned from the rows of `held_out.rehearse`. The empty one changes nothing."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    uses_scans: bool = False
+    levels: dict[str, Level] = {}
+    intervals: dict[str, Intervals] = {}
+    scaling: Scaling | None = None
+
+    @classmethod
+    def learn(cls, rows: pd.DataFrame, schema: Schema, uses_scans: bool, probabilities: bool) -> "Calibration":
+        start = cls(uses_scans=uses_scans)
+        intervals = {name: Intervals.learn(known) for name, known in start._known_measures(rows, schema).items()}
+        return cls(
+            uses_scans=uses_scans, intervals=intervals, scaling=start._scaling(rows, schema) if probabilities else None
+        )
+
+    def at_site(self, rows: pd.DataFrame, schema: Schema) -> "Calibration":
+        """This calibration moved towards a local sample, the further the more people it has."""
+        levels, intervals = dict(self.levels), dict(self.intervals)
+        for name, known in self._known_measures(rows, schema).items():
+            levels[name] = self.levels.get(name, Level()).moved_to(known)
+            known = levels[name].applied(known)
+            intervals[name] = self.intervals[name].rescaled_to(known) if name in intervals else Intervals.learn(known)
+        return self.model_copy(
+            update={"levels": levels, "intervals": intervals, "scaling": self._scaling(rows, schema)}
+        )
+
+    def apply(self, forecast: pd.DataFrame, schema: Schema, history: Cohort) -> pd.DataFrame:
+        rows = forecast.rename(columns={name: f"{name}_forecast" for name in schema.measures})
+        rows = rows.join(circumstances(schema, history, forecast["subject"]))
+        result = forecast.drop(columns=schema.measures)
+        if self.scaling:
+            result[_class_columns(schema)] = self.scaling.applied(forecast[_class_columns(schema)].to_numpy())
+        for name in schema.measures:
+            variable = schema.variables[name]
+            measure = self.levels.get(name, Level()).applied(MeasureRows.of(rows, variable, self.uses_scans))
+            limits = self.intervals[name].limits(measure) if name in self.intervals else {}
+            result[name] = forecast[name] if name not in self.levels else measure.in_units(measure.forecast)
+            for suffix, values in limits.items():
+                result[f"{name}_{suffix}"] = measure.in_units(values)
+        return result
+
+    def write(self, folder: Path) -> None:
+        write_json(self.model_dump(mode="json"), folder / CALIBRATION_FILE)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Calibration":
+        return cls.model_validate_json((folder / CALIBRATION_FILE).read_bytes())
+
+    def _known_measures(self, rows: pd.DataFrame, schema: Schema) -> dict[str, MeasureRows]:
+        known = {name: rows.dropna(subset=name) for name in schema.measures}
+        return {
+            name: MeasureRows.of(part, schema.variables[name], self.uses_scans)
+            for name, part in known.items()
+            if part["subject"].nunique() >= FEWEST_PEOPLE
+        }
+
+    def _scaling(self, rows: pd.DataFrame, schema: Schema) -> Scaling | None:
+        labels = schema.class_labels(rows)
+        known = rows[labels >= 0]
+        if len(schema.classes) < 2 or known["subject"].nunique() < FEWEST_PEOPLE:
+            return self.scaling
+        start = self.scaling or Scaling(sharpness=1, shifts=np.zeros(len(schema.classes)).tolist())
+        return start.moved_to(known[_class_columns(schema)].to_numpy(), labels[labels >= 0], person_weights(known))
+
+
+def _class_columns(schema: Schema) -> list[str]:
+    return [PROBABILITIES[DIAGNOSES.index(name)] for name in schema.classes]

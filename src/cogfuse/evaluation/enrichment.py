@@ -1,0 +1,59 @@
+"""What screening by forecast risk would do for a prevention trial whose outcome is dementia."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.protocol import Forecasts
+from cogfuse.evaluation.subgroups import FEWEST_PEOPLE
+
+THRESHOLDS = (0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7)
+RISK_REDUCTION, POWER, ALPHA = 0.3, 0.8, 0.05
+
+
+def sample_size(event_rate: float) -> float:
+    """People in both arms, to tell two proportions apart in a two-sided test. NaN where there are no events."""
+    if not event_rate > 0:
+        return np.nan
+    treated = event_rate * (1 - RISK_REDUCTION)
+    pooled = (event_rate + treated) / 2
+    null, real = 2 * pooled * (1 - pooled), event_rate * (1 - event_rate) + treated * (1 - treated)
+    an_arm = (norm.isf(ALPHA / 2) * math.sqrt(null) + norm.ppf(POWER) * math.sqrt(real)) ** 2 / (
+        event_rate - treated
+    ) ** 2
+    return 2 * math.ceil(an_arm)
+
+
+def event_rate(months: np.ndarray, events: np.ndarray, horizon: float) -> float:
+    """One minus the Kaplan-Meier estimate. NaN where nobody is followed, event-free, that far."""
+    times = np.unique(months[events & (months <= horizon)])
+    event_free = np.prod([1 - (events & (months == time)).sum() / (months >= time).sum() for time in times])
+    return 1 - float(event_free) if months.max() >= horizon or event_free == 0 else np.nan
+
+
+def trial_enrichment(model: Forecasts, cohort: Cohort, horizon: int) -> pd.DataFrame:
+    """Each person without dementia is screened at their first diagnosis. Empty where the data cannot say."""
+    if "DEM" not in model.schema.classes or "dx" not in cohort.features:
+        return pd.DataFrame()
+    known = cohort.visits.dropna(subset="dx")
+    people = known.groupby("subject").agg(entry=("month", "min"), last=("month", "max"), dx=("dx", "first"))
+    people["onset"] = known[known["dx"] == "DEM"].groupby("subject")["month"].min()
+    people = people[(people["dx"] != "DEM") & (people["last"] > people["entry"])]
+    if len(people) < FEWEST_PEOPLE:
+        return pd.DataFrame()
+    at = (people["entry"] + horizon).rename("month").reset_index()
+    risk = model.forecast(cohort.select(people.index).until(people["entry"]), at)["p_dem"].to_numpy()
+    months, events = (
+        (people["onset"].fillna(people["last"]) - people["entry"]).to_numpy(),
+        people["onset"].notna().to_numpy(),
+    )
+    found = []
+    for threshold in THRESHOLDS:
+        if (chosen := risk >= threshold).sum() >= FEWEST_PEOPLE:
+            rate = event_rate(months[chosen], events[chosen], horizon)
+            size = sample_size(rate)
+            found.append((threshold, chosen.sum(), rate, size, np.ceil(size / chosen.mean())))
+    return pd.DataFrame(found, columns=["threshold", "eligible", "event_rate", "sample_size", "people_to_screen"])

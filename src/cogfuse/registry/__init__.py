@@ -1,0 +1,28 @@
+"""The forecasters by name, and their way to and from a model folder."""
+
+from cogfuse.registry.names import (
+    DEFAULT_MODEL,
+    FUSION,
+    SCAN_MODELS,
+    checked_settings,
+    model_class,
+    model_names,
+    new_forecaster,
+    recipe_of,
+)
+from cogfuse.registry.trained import TrainedModel, fit_model, load_model, schema_of
+
+__all__ = [
+    "DEFAULT_MODEL",
+    "FUSION",
+    "SCAN_MODELS",
+    "TrainedModel",
+    "checked_settings",
+    "fit_model",
+    "load_model",
+    "model_class",
+    "model_names",
+    "new_forecaster",
+    "recipe_of",
+    "schema_of",
+]

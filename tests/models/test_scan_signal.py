@@ -1,0 +1,79 @@
+"""Whether fusion earns its place, on made-up embeddings that stand in for an encoder's."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cogfuse
+from cogfuse.core.features import SCAN
+from cogfuse.core.protocol import forecast_beside_truth, halve
+from cogfuse.core.roster import Roster
+from cogfuse.core.schema import Schema
+from cogfuse.core.settings import resolve_settings
+from cogfuse.evaluation.scores import scores
+from cogfuse.fusion.tokens import Readings
+from cogfuse.registry import new_forecaster
+
+WIDTH = 64
+RNG = np.random.default_rng(0)
+SPEEDS = RNG.uniform(0, 4, 400)
+NOISE = RNG.normal(size=(400, WIDTH))
+TELLING = NOISE + np.outer(SPEEDS, RNG.normal(size=WIDTH)) * 0.5
+VISITS = pd.DataFrame(
+    [(person, month, round(np.clip(27 - speed * month / 12 + RNG.normal(), 0, 30)), None if month else f"/{person}")
+     for person, speed in enumerate(SPEEDS) for month in (0, 24, 48)],
+    columns=["subject", "month", "mmse", "scan"],
+)  # fmt: skip
+COHORT = cogfuse.read_cohort(VISITS)
+TRAINING, TEST = COHORT.select(map(str, range(100))), halve(COHORT.select(map(str, range(100, 400))))
+
+
+class GivenEmbeddings:
+    encoder = SimpleNamespace(simulated=True)
+
+    def __init__(self, vectors):
+        self.vectors = vectors
+
+    def roster(self, cohort):
+        return Roster()
+
+    def of(self, cohort):
+        scanned = cohort.visits.dropna(subset="scan")
+        return scanned.index.to_numpy(), self.vectors[scanned["subject"].astype(int)]
+
+
+def trained(name, vectors=None):
+    model = new_forecaster(name, resolve_settings(f"models/{name}"), TRAINING)
+    model.embeddings = GivenEmbeddings(vectors)
+    model.fit(TRAINING)
+    return model
+
+
+def error(model, split=TEST):
+    return scores(forecast_beside_truth(model, split))["mmse_mae"]
+
+
+@pytest.fixture(scope="module")
+def table_alone():
+    return error(trained("profuse-tta"))
+
+
+def test_it_gains_from_telling_scans_and_loses_nothing_without_them(table_alone):
+    model = trained("fusion", TELLING)
+    assert error(model) < 0.65 * table_alone
+    assert error(model, replace(TEST, history=TEST.history.without([SCAN]))) < 1.04 * table_alone
+
+
+def test_it_loses_nothing_to_shuffled_scans(table_alone):
+    assert error(trained("fusion", TELLING[::-1])) < 1.04 * table_alone
+
+
+def test_no_training_token_knows_its_own_future():
+    rows, _ = GivenEmbeddings(NOISE).of(TRAINING)
+    people = TRAINING.visits["subject"][rows].astype(int)
+    readings, tokens = Readings.learn(TRAINING, Schema.learn(TRAINING), rows, NOISE[people], 0, 0, seed=0)
+    assert np.corrcoef(readings(NOISE[people])[:, 0], -SPEEDS[people])[0, 1] > 0.5
+    assert np.corrcoef(tokens[:, 0], -SPEEDS[people])[0, 1] < 0.25
