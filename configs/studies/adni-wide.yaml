@@ -11,7 +11,10 @@ domains:
   cognition: >-
     ADAS.*|MMSE|MOCA|CDR|FAQ|NEUROBAT|ECOG.*|GDSCALE|NPIQ?|CCI|FCI|UWNPSYCHSUM|ITEM|PACC|.*(COGNITI|NEUROPSYCH|ASSESSMENT).*
   characteristics: PTDEMOG|FHQ|RECFHQ|FAMHX.*|ADI|RURALITY|.*(DEMOG|CHARACTERISTIC).*
-  clinical: VITALS|MEDHIST|MODHACH|NEUROEXM|PHYSICAL|BLSCHECK|ADSXLIST|INITHEALTH|.*(MEDICAL|CLINICAL).*
+  clinical: VITALS|MEDHIST|MODHACH|NEUROEXM|PHYSICAL|BLSCHECK|ADSXLIST|.*(MEDICAL|CLINICAL).*
+
+# Tables that count whichever visit they name.
+genotypes: APOERES|TOMM40
 
 # Tables that are left out, by reason.
 tables:
@@ -20,12 +23,12 @@ tables:
   a log that later visits add to: RECADV|ADVERSE|RECCMEDS|RECBLLOG|RECMHIST|INITHEALTH
   computed with the person's later visits: UCSFFSL.*|FOXLAB.*|.*BSI.*|.*TBM.*|UCSFATRPHY|UCSDVOL|ADSP_PHC_(T1|FLAIR|DTI).*|.*LONGITUDINAL.*
   administrative: >-
-    REGISTRY|ROSTER|ARM|VISITS|.*VISITID|.*DATADIC.*|.*_DICT.*|.*CONSENTS?|INCLUSIO|EXCLUSIO|ELIGCONF|ADDCOMM|.*META|.*QC|.*QUALITY.*|.*IMAGES|MRILIST|BIOMARK|GENETIC|LABTESTS|RMT_.*|BHR.*
+    REGISTRY|ROSTER|ARM|VISITS|.*VISITID|.*DATADIC.*|.*_DICT.*|.*CONSENTS?|INCLUSIO|EXCLUSIO|ELIGCONF|ADDCOMM|.*META(\d|_.*)?|.*QC|.*QUALITY.*|.*IMAGES|MRILIST|BIOMARK|GENETIC|LABTESTS|RMT_.*|BHR.*
 
 # Columns that are left out, by reason. Names are in lower case, with _ for spaces and dots.
 columns:
   tells of the future: >-
-    (.*_)?(dx.*|diagnosis|group|outcome|event|status_final|censor.*|surv.*|last.*|final.*|follow_?up.*|fu|years?_to.*|time_to.*|months?_to.*|n_?visits|num_?visits|delta|change|chg|annual.*|rate_of.*)(_.*)?|.*(convert|conversion|progress|slope|death|died|deceased|autops|withdr|composite_ref|compositeref|eroded_subcorticalwm).*|(.*_)?conv(_.*)?
+    (.*_)?(dx.*|diagnosis|group|outcome|event|status_final|censor.*|surv.*|last.*|final.*|follow_?up.*|fu|years?_to.*|time_to.*|months?_to.*|n_?visits|num_?visits|delta|change|chg|annual.*|rate_of.*)(_.*)?|.*(convert|conversion|progress|slope|death|died|deceased|autops|withdr).*|(.*_)?conv(_.*)?
   administrative: >-
     (.*_)?(r?id|ptid|.*uid|siteid|site|recno|phase|colprot|origprot|protocol|visit|viscode2?|update_stamp|date2?|time|version|fsver|status|batch|plate|lot|kit|run|well|vial|barcode|sample|comments?|notes?|done|ndreason|source|rater|scanner|manufacturer|model|imagetype|fldstreng|field_strength|resolution|entry|verify|flag|warning|qc)(_.*)?|(exam|vis|user|run|scan|process|draw)dat?e2?|.*(qc|comm|dte)|ptdob.*|.*(sample|plate|subject|image|series|study|batch)id
 # Measurements whose names look like the above.

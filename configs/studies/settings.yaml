@@ -15,6 +15,8 @@ default:
     limit_csf: true
     # Set negative RAVLT scores, which are valid, to 0.
     floor_ravlt: false
+    # Past this many cells, --wide keeps only the visits that a time to dementia depends on, to save memory.
+    wide_cells: 200000000
   oasis3:
     # d1: the flags of form D1. dx1: the words in form B4. auto: the first that is there, or else global CDR.
     diagnosis: auto

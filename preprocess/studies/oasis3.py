@@ -131,7 +131,7 @@ def _scans(shelf: Shelf) -> tuple[pd.DataFrame, tuple[str, ...]]:
     download.audit.dropped_rows(results.loc[failed, "subject"], "failed FreeSurfer's quality control", sheet.name)
     results = results[~failed]
     keys = filter(_is_region, sheet.cells.columns)
-    regions = {region_key(key): read_column(sheet, key, Column(sources=(key,)), download) for key in keys}
+    regions = {region_key(key): read_column(sheet, key, Column.model_validate(key), download) for key in keys}
     for total, region in TOTALS.items():
         if total in regions and f"lh{region}" not in regions:
             regions[f"lh{region}"] = regions[f"rh{region}"] = regions[total] / 2

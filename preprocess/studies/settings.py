@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from cogfuse.core.settings import Settings, validated
+from cogfuse.core.sheets.layout import MAX_CELLS
 from cogfuse.preprocess.importing import Download
 
 
@@ -14,6 +15,7 @@ class AdniSettings(Settings):
     mix_freesurfer: bool
     limit_csf: bool
     floor_ravlt: bool
+    wide_cells: int = Field(ge=0, le=MAX_CELLS)
 
 
 class OasisSettings(Settings):

@@ -2,7 +2,6 @@ import pytest
 
 from cogfuse.core.cohort_files import read_cohort
 from cogfuse.core.errors import InputError
-from cogfuse.preprocess.studies.adni import wide
 from cogfuse.workflows.importing import import_cohort
 from tests.studies.downloads import imported, table, write
 
@@ -29,7 +28,8 @@ FILES = {
     """,
     "Imaging/NEWPIPELINE.csv": "RID,VISCODE2,EXAMDATE,TEXTURE\n1,scmri,2005-12-20,0.25\n2,bl,2008-01-01,0.5\n",
     "UCBERKELEY_AMY_6MM.csv": "RID,VISCODE2,TRACER,SUMMARY_SUVR,CENTILOIDS\n1,bl,FBP,1.0,-4\n2,bl,FBB,1.3,50\n",
-    "APOERES.csv": "RID,GENOTYPE\n1,3/4\n2,3/3\n",
+    "APOERES.csv": "RID,VISCODE,GENOTYPE\n1,sc,3/4\n2,m12,3/3\n",
+    "Genetics/EXPRESSION.csv": "RID,VISCODE2,APP\n1,m24,7.5\n",
     "UCSFFSL.csv": "RID,VISCODE2,ST29SV\n1,bl,3000\n",
     "NEUROPATH.csv": "RID,VISCODE2,NPBRAAK\n1,bl,6\n",
     "MYSTERY.csv": "RID,SCORE\n1,5\n",
@@ -85,9 +85,8 @@ def test_baseline_values_are_not_copied_to_an_earlier_row(tmp_path):
     assert found.column("neurobat_trabscor", "1")[:2] == [None, 96]
 
 
-def test_past_the_limit_only_the_turns_of_the_diagnosis_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(wide, "MAX_CELLS", 100)
-    found = imported(tmp_path, FILES, wide=True)
+def test_past_the_limit_only_the_turns_of_the_diagnosis_are_kept(tmp_path):
+    found = imported(tmp_path, FILES, "studies.adni.wide_cells=10", wide=True)
     assert found.column("month", "1") == [0, 23.98, 36.01]
     assert "time to dementia" in found.cohort.notes["rules"]["wide visits"]
 

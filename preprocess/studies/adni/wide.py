@@ -1,5 +1,6 @@
 """`--wide`: every usable column of every ADNI table at baseline, beside the standard features."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from cogfuse.preprocess.importing.finish import finish
 from cogfuse.preprocess.studies.adni.clock import Clock, keys_of
 from cogfuse.preprocess.studies.adni.wide_columns import first_match, numeric_table, plain, wide_rules
 from cogfuse.preprocess.studies.calendar import SCREENING
+from cogfuse.preprocess.studies.settings import settings_of
 from cogfuse.preprocess.studies.tables import Shelf
 
 IDS = ("rid", "ptid")
@@ -28,7 +30,7 @@ def widened(draft: Draft, shelf: Shelf, clock: Clock) -> Draft:
     # The visits are merged while they are narrow. Merging moves month 0 to the first visit, so baseline is marked.
     marked = draft.visits.assign(at_baseline=np.where(draft.visits["month"] == 0, 1, np.nan))
     visits = finish(replace(draft, visits=marked, declared={AT_BASELINE.name: AT_BASELINE}), audit).visits
-    tables, declared = [], {}
+    tables, declared = [], dict[str, Feature]()
     for name, paths in track(shelf.releases.items(), "Merging tables", len(shelf.releases)):
         domain = _domain(name, paths[0], shelf.download.path)
         if (table := _baseline_of(name, paths, domain, shelf, clock)) is not None:
@@ -40,7 +42,7 @@ def widened(draft: Draft, shelf: Shelf, clock: Clock) -> Draft:
     audit.rule("wide", "Other columns are from screening and baseline only, each named after its table.")
     audit.rule("wide missing codes", "-4 and -1 are missing, except in columns that hold other negative values.")
     visits = visits.reindex(columns=visits.columns.union([AT_BASELINE.name], sort=False))
-    if len(visits) * (len(declared) + visits.shape[1]) > MAX_CELLS:
+    if len(visits) * (len(declared) + visits.shape[1]) > settings_of(shelf.download).adni.wide_cells:
         visits = _outline(visits, len(declared), audit)
     people = visits["subject"].where(visits.pop(AT_BASELINE.name) == 1)
     wide = pd.concat(tables, axis=1).reindex(people).set_axis(visits.index)
@@ -61,7 +63,9 @@ def _baseline_of(name: str, paths: list[Path], domain: str, shelf: Shelf, clock:
                 audit.ignored(path, reason)
         return None
     path = shelf.newest(paths)
-    header, timed = set(download.header(path, shelf.study.landmark)), domain != "genetics"
+    header = set(download.header(path, shelf.study.landmark))
+    # Genes do not change, but what is measured of them at each visit, such as their expression, does.
+    timed = not (domain == "genetics" and (header.isdisjoint(TIMES) or re.fullmatch(wide_rules().genotypes, name)))
     if header and (header.isdisjoint(IDS) or (timed and header.isdisjoint(TIMES))):
         if str(path) not in audit.files:
             audit.ignored(path, "no RID, or nothing that says when its values were measured")

@@ -23,6 +23,7 @@ class WideRules(Settings):
     tables: dict[str, str]
     columns: dict[str, str]
     keep: str
+    genotypes: str
     signed: str
     long_form: tuple[str, ...]
     most_levels: int
