@@ -11,6 +11,7 @@ default:
   schedule: cosine
   clip_norm: 1.0
   keep: last
+  patience: null
   precision: auto
   loader_workers: 0
 tiny:

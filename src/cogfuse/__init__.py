@@ -20,6 +20,8 @@ _HOMES = {
     "study": "workflows.study",
     "survival": "workflows.survival",
     "risk": "workflows.survival",
+    "trajectories": "workflows.groups",
+    "probe": "workflows.groups",
     "prepare": "workflows.scans",
     "pretrain_vit": "workflows.scans",
     "embed": "workflows.scans",

@@ -47,6 +47,12 @@ def test_the_best_epoch_is_kept_when_asked():
     assert task.measures(task.module, task.validation.batch([0], None))["loss"].item() == pytest.approx(min(losses))
 
 
+def test_training_stops_once_validation_stops_improving():
+    history = loop.fit(Toy(validation_slope=-1), settings(epochs=30, patience=2), 0, "toy")
+    losses = [epoch["validation_loss"] for epoch in history]
+    assert losses.index(min(losses)) == len(losses) - 3
+
+
 def test_a_diverging_loss_stops_the_run_with_the_cause():
     with pytest.raises(TrainingError, match=r"diverged at a learning rate of 1e\+06"):
         loop.fit(Toy(), settings(optimizer="sgd", learning_rate=1e6, clip_norm=None), 0, "toy")

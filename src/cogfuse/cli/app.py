@@ -20,7 +20,7 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for topic in ("simulation", "importing", "forecasting", "studying", "scans", "survival"):
+for topic in ("simulation", "importing", "forecasting", "studying", "scans", "groups", "survival"):
     if find_spec(f"cogfuse.cli.{topic}"):
         for verb, command in import_module(f"cogfuse.cli.{topic}").COMMANDS.items():
             app.command(verb)(command)

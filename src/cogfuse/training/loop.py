@@ -45,6 +45,8 @@ def fit(
     epochs = range(len(state.history), settings.epochs)
     with torch.random.fork_rng(devices=[]):
         for epoch in track(epochs, f"Training {name}", len(epochs)):
+            if _has_stalled(state.history, settings.patience):
+                break
             measures = run.train_epoch(epoch) | run.validate()
             lowest = min((past.get("validation_loss", math.inf) for past in state.history), default=math.inf)
             if settings.keep == "best" and measures.get("validation_loss", math.inf) < lowest:
@@ -59,6 +61,11 @@ def fit(
     task.module.zero_grad()
     task.module.cpu().eval()
     return state.history
+
+
+def _has_stalled(history: list[dict[str, float]], patience: int | None) -> bool:
+    losses = [epoch["validation_loss"] for epoch in history if "validation_loss" in epoch]
+    return bool(patience and losses and len(losses) - 1 - int(np.argmin(losses)) >= patience)
 
 
 class _Shares(Dataset[tuple[Batch, float]]):

@@ -24,6 +24,7 @@ class TrainingSettings(Settings):
     schedule: Literal["cosine", "restarts", "constant"]
     clip_norm: PositiveFloat | None
     keep: Literal["last", "best"]  # the epoch whose weights are kept; `best` is by validation loss
+    patience: PositiveInt | None  # stop after this many epochs without a lower validation loss
     precision: Literal["auto", "bf16", "fp32"]  # `auto` is bf16 on a GPU; `bf16` also on a CPU that has it
     loader_workers: NonNegativeInt
 
