@@ -5,6 +5,8 @@ from scipy.optimize import minimize
 
 # Keeps the squared sum of a risk set above zero however far the log hazards spread.
 WIDEST_GAP = 300.0
+CROWDED = 0.01  # the share of those at risk who have the event at one time
+NEWTON_STEPS = 8
 
 
 class PartialLikelihood:
@@ -27,9 +29,20 @@ class PartialLikelihood:
         return expected - self.event, expected - hazard**2 * np.cumsum(self.events / at_risk**2)[self.position]
 
     def cumulative_hazard(self, log_hazard: np.ndarray, at: np.ndarray) -> np.ndarray:
-        """Breslow's estimate for someone whose log hazard is 0."""
-        steps = self.events / self._risk_sets(log_hazard)[1] * np.exp(-log_hazard.max())
-        return np.r_[0, np.cumsum(steps)][np.searchsorted(self.times, at, "right")]
+        """For someone whose log hazard is 0.
+
+        Breslow's steps understate risk where many events share a visit. Those steps are raised, by Newton's method,
+        until the risks of the people at risk add up to the events seen.
+        """
+        hazard, at_risk = self._risk_sets(log_hazard)
+        steps = self.events / at_risk
+        share = self.events / np.bincount(self.position)[::-1].cumsum()[::-1]
+        for time in np.flatnonzero((share > CROWDED) & (share < 1)):
+            own = hazard[self.position >= time]
+            for _ in range(NEWTON_STEPS):
+                spared = np.exp(-steps[time] * own)
+                steps[time] += (self.events[time] - (1 - spared).sum()) / (own @ spared)
+        return np.r_[0, np.cumsum(steps)][np.searchsorted(self.times, at, "right")] * np.exp(-log_hazard.max())
 
     def coefficients(
         self, columns: np.ndarray, penalty: float, prior: float = 0.0, least: float | None = None

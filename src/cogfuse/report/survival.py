@@ -69,7 +69,7 @@ def _concordance(page: Page, metrics: Metrics, settings: Metrics) -> None:
     groups = {"Everyone": metrics}
     if len(metrics["by_diagnosis"]) > 1:
         groups |= {f"{name} at baseline": scores for name, scores in metrics["by_diagnosis"].items()}
-        page.text("Pooling CN with MCI raises C, because the diagnosis alone orders many pairs. Read each row.")
+        page.text("Pooling CN with MCI can raise C, because the diagnosis alone orders many pairs. Read each row.")
     rows = [
         {
             "Group": name,
@@ -109,7 +109,8 @@ def _absolute_risk(page: Page, metrics: Metrics, clock: str) -> None:
         }
         for row in horizons
     ]
-    page.table(pd.DataFrame(rows), "Weighted for censoring. A lower Brier score is better.")
+    caption = "Weighted for censoring. A lower Brier score is better."
+    page.table(pd.DataFrame(rows), caption + " Linear Cox takes no account of death." * bool(metrics["data"]["deaths"]))
     caption = "Calibration in groups by predicted risk. Observed risk is the Aalen-Johansen estimate."
     with page.figure(caption, width=max(4, 2.4 * len(horizons)), height=2.8) as figure:
         for axes, row in zip(figure.subplots(1, len(horizons), squeeze=False)[0], horizons, strict=True):
@@ -189,7 +190,7 @@ def _selection(page: Page, selection: Metrics, settings: Metrics) -> None:
         axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
         if ladder["features"].max() <= 200:
             axes.set_xticks(sorted({1, *ladder["features"]}))
-        axes.legend()
+        figure.legend(loc="outside upper center", ncols=2)
     page.table(ladder.set_axis(["Top features", "Inner C", "Standard deviation", "Shared by all folds"], axis=1))
 
 
@@ -219,7 +220,7 @@ def _model_card(page: Page, metrics: Metrics, settings: Metrics) -> None:
         "Outcome": " ".join(data["rules"]),
         "Predictors": some(metrics["selected_features"], FEATURES_LISTED),
         "Missing data": "Trees learn a direction for missing values. Linear models put them at the training mean.",
-        "Analytical methods": f"Cox likelihood with Breslow ties. {settings['tuning']['trials']} tuning trials: {trees}.",
+        "Analytical methods": f"Cox likelihood, Breslow ties. {settings['tuning']['trials']} tuning trials: {trees}.",
         "Class imbalance": "Splits are stratified by outcome. Nobody is resampled or reweighted in training.",
         "Model output": f"A log hazard, and the risk by any time up to {data['follow_up']:g}, {competing}.",
         "Training and evaluation": f"{_design(metrics, settings)} There was no external validation.",

@@ -13,7 +13,7 @@ from cogfuse.tabular.survival.inputs.data import STANDARD_NAMES, SurvivalData
 from cogfuse.tabular.survival.settings import SurvivalSettings
 
 FEWEST_EVENTS = 10
-MOST_PEOPLE = 200_000
+MOST_PEOPLE = 50_000  # the scores compare every pair
 COLUMNS_AT_ONCE = 1000
 FEWEST_TO_COMPARE = 20
 SHARE_EQUAL_TO_TIME = 0.25  # beyond chance
@@ -71,10 +71,10 @@ def _repeats(values: np.ndarray, outcomes: Outcomes, tested: int) -> Iterator[tu
     equal = (values == time[:, None]).sum(0)
     by_chance = (values == np.random.default_rng(0).permutation(time)[:, None]).sum(0)
     beyond_chance = equal - by_chance > np.maximum(SHARE_EQUAL_TO_TIME * count, 4 * np.sqrt(equal + by_chance))
-    for column in np.flatnonzero(enough & beyond_chance):
+    for column in np.flatnonzero(enough & beyond_chance).tolist():
         yield column, f"equals the time in {equal[column]} of {count[column]} rows"
 
-    for column in np.flatnonzero(enough & (np.abs(_correlations(values, outcomes.time)) > 0.6)):
+    for column in np.flatnonzero(enough & (np.abs(_correlations(values, outcomes.time)) > 0.6)).tolist():
         rows = known[:, column]
         ranks = rankdata(values[rows, column])[:, None]
         if abs(_correlations(ranks, rankdata(outcomes.time[rows]))[0]) > NEAR_PERFECT:
@@ -104,7 +104,7 @@ def _separating(values: np.ndarray, ended: np.ndarray, tested: int) -> Iterator[
     """Columns that part the two kinds of people almost perfectly, where that is far beyond luck."""
     if ended.all() or not ended.any():
         return
-    for column in np.flatnonzero(np.abs(_correlations(values, ended)) > 0.3):
+    for column in np.flatnonzero(np.abs(_correlations(values, ended)) > 0.3).tolist():
         rows = ~np.isnan(values[:, column])
         cases, total = ended[rows].sum(), rows.sum()
         auc = (rankdata(values[rows, column])[ended[rows]].mean() - (cases + 1) / 2) / (total - cases)

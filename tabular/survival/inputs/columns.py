@@ -15,10 +15,11 @@ MOST_LEVELS = 20
 FEWEST_A_LEVEL = 5
 LARGEST = 1e30  # sums of such values still fit the trees' 32-bit numbers
 PERSON_ID = re.compile(
-    r"r?id|ptid|pid|mrn|u?subjid|(subj|subject|patient|participant|person)(_?(id|no|nr|number|code))?"
+    r"r?id|ptid|pid|mrn|(record|case|pat|usubj)_?id"
+    r"|(subj|subject|patient|participant|person)(_?(id|no|nr|number|code))?"
 )
 OTHER_ID = re.compile(r".*_id|id_.*|unnamed:_\d+")
-ROW_LABEL = re.compile(r"(.*_)?(no|nr|num|number|index|row|code|record)|.*id")
+ROW_LABEL = re.compile(r"(.*_)?(no|nr|num|number|index|row|code|record)|(study|sample|scan)id")
 INFINITE = re.compile(r"[+-]?(inf(inity)?|\N{INFINITY})|#div/0!|#num!", re.IGNORECASE)
 
 
@@ -89,7 +90,7 @@ def _within_range(sheet: Sheet, column: str, numbers: pd.Series) -> np.ndarray:
     if (huge := np.abs(numbers.to_numpy()) > LARGEST).any():
         problem = f"{numbers[huge].iloc[0]:g} is past the limit of {LARGEST:g}. Correct it, or rescale the column."
         raise sheet.error(numbers.index[huge][0], column, problem)
-    return numbers.to_numpy(np.float32)
+    return numbers.to_numpy()
 
 
 def _counts_rows(column: str, numbers: np.ndarray) -> bool:

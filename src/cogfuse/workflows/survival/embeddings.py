@@ -7,18 +7,12 @@ import pandas as pd
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.progress import log
-from cogfuse.core.roster import Roster
-from cogfuse.workflows.inputs import scan_digests
 
 if TYPE_CHECKING:
     from cogfuse.imaging.encoder import Encoder
 
 # With a space, which no column's key has, so that an embedding cannot clash with a declared feature.
 PREFIX = "scan "
-
-
-def seen_people(roster: Roster, cohort: Cohort) -> set[str]:
-    return {*roster.seen_in(cohort), *cohort.scans["subject"][scan_digests(cohort).isin(roster.scans)]}
 
 
 def baseline_embeddings(encoder: "Encoder", baseline: Cohort) -> pd.DataFrame:

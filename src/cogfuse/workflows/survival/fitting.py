@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,8 +19,8 @@ from cogfuse.tabular.survival.inputs.cohorts import at_baseline, cohort_data, wi
 from cogfuse.tabular.survival.inputs.data import SurvivalData
 from cogfuse.tabular.survival.inputs.tables import TableColumns, table_data
 from cogfuse.tabular.survival.settings import SurvivalSettings
-from cogfuse.workflows.inputs import with_readable_scans
-from cogfuse.workflows.survival.embeddings import baseline_embeddings, seen_people
+from cogfuse.workflows.inputs import seen_people, with_readable_scans
+from cogfuse.workflows.survival.embeddings import baseline_embeddings
 from cogfuse.workflows.survival.saved import MODEL_NAME, SurvivalModel, table_people
 
 if TYPE_CHECKING:
@@ -91,7 +91,8 @@ def _from_cohort(
 ) -> Training:
     data = cohort_data(cohort, settings.events, exclude)
     check_counts(data, settings)
-    baseline = at_baseline(cohort).select(data.features.index)
+    standard = cohort.visits.drop(columns=list(cohort.declared), errors="ignore")  # enough to know people and scans
+    baseline = at_baseline(replace(cohort, visits=standard, declared={})).select(data.features.index)
     if folder is None:
         return Training(data, baseline)
     from cogfuse.imaging.records import read_encoder_manifest

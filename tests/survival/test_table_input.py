@@ -1,0 +1,143 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from cogfuse.core.errors import InputError
+from cogfuse.tabular.survival.inputs.checks import check_features
+from cogfuse.tabular.survival.inputs.tables import TableColumns, table_data
+from tests.survival.tables import fitted, settings, table
+
+ROWS = table()
+NUMBER = np.arange(200)
+
+
+def read(rows, time="months", exclude=(), **columns):
+    return table_data(rows, TableColumns(time, "event", **columns), list(exclude))
+
+
+def with_cell(column, value):
+    return ROWS.assign(**{column: ROWS[column].astype(object).mask(NUMBER == 3, value)})
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (ROWS.assign(event=0), "has no events"),
+        (ROWS.assign(event=(NUMBER < 4) * 1), "4 events, and it takes 10"),
+        (ROWS.assign(months=ROWS["event"], event=ROWS["months"]), "only 0 and 1, so it is not a time"),
+        (ROWS.assign(months=12), "everyone has the same time"),
+        (ROWS.assign(months=ROWS["months"] + 20200101), "longer than a life"),
+        (ROWS.assign(event=ROWS["event"] + 1), "holds 1, 2.*--event-code"),
+        (with_cell("months", -6), "line 5, column 'months'.*negative"),
+        (with_cell("months", np.inf), "line 5, column 'months': 'inf' is not a number"),
+        (with_cell("x1", -np.inf), "line 5, column 'x1': '-inf' is infinite"),
+        (with_cell("x1", 1e39), "line 5, column 'x1'.*past the limit"),
+        (with_cell("x1", "<5"), "line 5, column 'x1': '<5' is not a number"),
+        (ROWS.assign(Patient_ID=NUMBER // 2), "lines 2 and 3: 'Patient_ID' is 0 in both"),
+        (ROWS[["months", "event"]].assign(same=1), "no baseline feature"),
+        (ROWS.drop(columns="event"), "no column event"),
+        (ROWS.assign(leak=ROWS["months"].where(NUMBER % 2 == 0, NUMBER)), "'leak' equals the time"),
+        (ROWS.assign(leak=np.log(ROWS["months"])), "'leak' is the time on another scale"),
+        (ROWS.assign(leak=(30 * ROWS["months"]).where(NUMBER % 3 == 0)), "'leak' is the time on another scale"),
+        (ROWS.assign(leak=1 - ROWS["event"]), "'leak' tells who had the event"),
+        (ROWS.assign(leak=ROWS["event"].map({0: "well", 1: "ill"})), "'leak=well' tells who had the event"),
+        (ROWS.assign(leak=ROWS["x1"].where(ROWS["event"] == 1)), "'leak' tells who had the event by where it is empty"),
+        (ROWS.assign(end=8 * ROWS["x1"] + ROWS["months"] / 12), "worked out from end, x1"),
+    ],
+)
+def test_bad_tables_stop_it_and_leave_nothing(rows, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        fitted(rows, tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_strong_sparse_and_coarse_features_are_not_taken_for_the_outcome():
+    random = np.random.default_rng(0)
+    rows = table(60, 2, lambda x: 3 * x[:, 0])
+    sparse = np.where(random.random((60, 500)) < 0.7, np.nan, random.integers(1, 3, (60, 500)) * 6)
+    data = read(pd.concat([rows, pd.DataFrame(sparse).add_prefix("s")], axis=1))
+    check_features(data, settings())
+    assert len(data.names) == 502
+
+
+def test_a_trusted_feature_is_let_through():
+    assert (
+        "known" in fitted(ROWS.assign(Known=ROWS["event"]), overrides=["trusted=[Known]"]).metrics["selected_features"]
+    )
+
+
+def test_categories_are_features_and_ids_are_not():
+    extra = {
+        "Smoking": np.resize(["None", "light ", "HEAVY", "heavy", "NA"], 200),
+        "sex": np.where(NUMBER == 0, "unsure", np.resize(["F", "M"], 200)),
+        "Number": NUMBER + 1,
+        "centre_id": NUMBER % 4,
+        "note": [f"seen by {n}" for n in NUMBER],
+        "patient": NUMBER % 2,
+        "amyloid": 200 + 7 * NUMBER,
+        "Hospital no": 10**10 + 7 * NUMBER,
+    }
+    features = read(ROWS.assign(**extra)).features
+    assert list(features.drop(columns=ROWS.columns[:4])) == [
+        "amyloid",
+        "patient",
+        "sex=m",
+        "smoking=heavy",
+        "smoking=light",
+        "smoking=none",
+    ]
+    assert list(features[["smoking=heavy", "smoking=none"]].sum()) == [80, 40]
+    assert list(features[["smoking=heavy", "sex=m"]].isna().sum()) == [40, 1]
+
+
+def test_rows_without_follow_up_are_counted_and_left_out():
+    data = read(ROWS.assign(months=ROWS["months"].mask(NUMBER < 3, 0), event=ROWS["event"].mask(NUMBER > 197)))
+    assert data.left_out == {"no time or no event status": 2, "no follow-up": 3}
+    assert len(data.outcomes) == 195
+
+
+@pytest.mark.parametrize(
+    ("codes", "options", "counts"),
+    [
+        (["yes", "No"], {}, [100, 100, 0]),
+        ([1, 2], {"event_code": "2"}, [100, 100, 0]),
+        ([0, 1, 2, 2], {"event_code": "1.0"}, [50, 50, 100]),
+        ([0, 1, 2, 9], {"event_code": "1", "death_code": "2"}, [100, 50, 50]),
+        (["well", "Dementia", "dead", "lost"], {"event_code": "dementia", "death_code": "Dead"}, [100, 50, 50]),
+    ],
+)
+def test_event_codes(codes, options, counts):
+    data = read(ROWS.assign(event=np.resize(codes, 200)), **options)
+    assert list(np.bincount(data.outcomes.cause, minlength=3)) == counts
+
+
+def test_codes_that_leave_censoring_open_are_refused():
+    with pytest.raises(InputError, match="--death-code"):
+        read(ROWS.assign(event=np.resize([1, 2, 3], 200)), event_code="1")
+
+
+@pytest.mark.parametrize(
+    ("name", "scale", "stated", "unit", "longest"),
+    [
+        ("FollowUpYears", 1 / 12, None, "years", 90),
+        ("t", 365.25 / 12, "days", "days", 90),
+        ("t", 1, None, "months", 90),
+        ("t", 1 / 12, None, None, 7.5),
+        ("t", 30, None, None, 2700),
+    ],
+)
+def test_times_become_months_only_where_their_unit_is_known(name, scale, stated, unit, longest):
+    data = read(ROWS.assign(**{name: ROWS["months"] * scale}), name, ["months"], time_unit=stated)
+    assert (data.layout.unit, data.outcomes.time.max()) == (unit, longest)
+
+
+def test_a_sheet_as_people_save_it_reads_like_a_clean_one(tmp_path):
+    saved = ROWS.rename(columns={"months": " Months", "x0": "X0"}).to_csv(sep=";", decimal=",", index=False)
+    (tmp_path / "sheet.csv").write_text(saved, "utf-8-sig", newline="\r\n")
+    assert read(tmp_path / "sheet.csv").digest == read(ROWS).digest
+
+
+def test_copies_of_a_row_share_a_fold():
+    data = read(pd.concat([ROWS] * 3))
+    folds = pd.Series(data.folds(np.arange(600), 5, seed=0))
+    assert folds.groupby(list(data.values.T)).nunique().max() == 1
