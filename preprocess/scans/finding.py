@@ -146,7 +146,7 @@ def _cohort_of(paths: list[Path], root: Path) -> Cohort:
     # An only scan is that person's first visit. Several with no stated times keep an empty month.
     visits["month"] = months.mask(months.isna() & ~visits["subject"].duplicated(keep=False), 0.0)
     log.info(
-        "Found %d scans of %d people. Ids come from the paths, such as %s for %s; a table can state them instead.",
+        "Scans found: %d; people: %d. Ids come from the paths, such as %s for %s; a table can state them instead.",
         *(len(paths), len(aliases), subjects[0], paths[0].name),
     )
     visits = visits.sort_values(["subject", "month", "scan"], ignore_index=True)

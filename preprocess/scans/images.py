@@ -12,6 +12,7 @@ import nibabel as nib
 import numpy as np
 from nibabel.filebasedimages import ImageFileError
 from nibabel.freesurfer.mghformat import MGHError
+from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 from nibabel.wrapstruct import WrapStructError
 
@@ -126,7 +127,7 @@ def _opened(path: Path) -> SpatialImage:
 
 def _check_mgh_header(path: Path) -> None:
     """Done on the bytes, because nibabel seeks past the voxels at once and makes up a missing orientation."""
-    with nib.openers.ImageOpener(path) as file:
+    with ImageOpener(path) as file:
         start = file.read(MGH_HAS_ORIENTATION.stop)
     if np.frombuffer(start, ">i4", count=1)[0] != 1:
         raise ValueError("no MGH header")

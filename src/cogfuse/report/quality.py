@@ -1,4 +1,4 @@
-"""The quality-control page of prepared scans. It shows brains only, never a face."""
+"""The quality-control page of prepared scans. It shows only what lies inside the brain mask."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -66,10 +66,10 @@ def check_pretraining(
     scans: CohortSource | None,
     out: str | Path,
     *,
-    config: Config = None,
-    overrides: Overrides = (),
-    skip_bad: bool = False,
-    overwrite: bool = False,
+    config: Config,
+    overrides: Overrides,
+    skip_bad: bool,
+    overwrite: bool,
 ) -> "tuple[Cohort | None, EncoderSettings]":
     """Raise the input error that `pretrain_vit` would. Returns the cohort of readable scans, and the settings."""
     values = resolve_settings("encoder", "demo" if scans is None and config is None else config, overrides)
