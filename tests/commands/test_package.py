@@ -70,3 +70,28 @@ def test_the_fusion_launcher_trains_on_two_processes_beside_a_users_own_modules(
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"ACCELERATE_USE_CPU": "true"}, check=True)
     assert json.loads((tmp_path / "model" / "manifest.json").read_text())["model"] == "fusion"
     assert (tmp_path / "model" / "encoder" / "manifest.json").is_file()
+
+
+def python_example(page):
+    return (ROOT / "docs" / page).read_text("utf-8").split("```python\n")[1].split("```")[0]
+
+
+def test_the_python_example_runs(capsys):
+    exec(python_example("python.md"), {})
+    assert "cdrsb_mae" in capsys.readouterr().out
+
+
+def test_the_example_of_a_users_model_joins_a_study(tmp_path, monkeypatch):
+    (tmp_path / "my_models.py").write_text(python_example("study.md"))
+    (tmp_path / "training-mean.yaml").write_text("extends: forecaster")
+    installed = tmp_path / "my_models-1.dist-info"
+    installed.mkdir()
+    (installed / "METADATA").write_text("Name: my-models\nVersion: 1")
+    (installed / "entry_points.txt").write_text("[cogfuse.forecasters]\ntraining-mean = my_models:TrainingMean")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("cogfuse.report.study._StudyReport._panels", lambda *_, **__: [])  # pictures are slow
+    changes = ["models=[]", "only_folds=[0]"]
+    tables = cogfuse.study(
+        cogfuse.simulate(people=20), tmp_path / "out", add=["training-mean"], jobs=1, overrides=changes
+    )
+    assert set(tables["scores"]["model"]) == {"carry-forward", "training-mean"}

@@ -135,16 +135,3 @@ def test_overlap_with_an_external_cohort_and_a_foreign_folder_are_refused(cohort
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(cogfuse.InputError, match="already holds something else"):
         cogfuse.study(cohort, tmp_path, **QUICK)
-
-
-def test_another_package_can_add_a_model(cohort, tmp_path, monkeypatch):
-    (tmp_path / "my_models.py").write_text(
-        "from cogfuse.core.carry_forward import CarryForward\nclass Mine(CarryForward): ..."
-    )
-    (tmp_path / "mine.yaml").write_text("extends: forecaster")
-    (tmp_path / "my_models-1.dist-info").mkdir()
-    (tmp_path / "my_models-1.dist-info" / "METADATA").write_text("Name: my-models\nVersion: 1")
-    (tmp_path / "my_models-1.dist-info" / "entry_points.txt").write_text("[cogfuse.forecasters]\nmine = my_models:Mine")
-    monkeypatch.syspath_prepend(tmp_path)
-    tables = cogfuse.study(cohort, tmp_path / "out", add=["mine"], overrides=["models=[]", "only_folds=[0]"], **QUICK)
-    assert set(tables["scores"]["model"]) == {"carry-forward", "mine"}
