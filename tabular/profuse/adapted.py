@@ -1,7 +1,7 @@
 """The `profuse-tta` forecaster: ProFuse adjusted to each person by how it would have forecast their past visits."""
 
 import copy
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ def worst_so_far(histories: Histories) -> torch.Tensor:
 
 
 class ProFuseTTA(ProFuse[AnySettings]):
-    settings_type = AdaptedSettings
+    settings_type: ClassVar[type[AdaptedSettings]] = AdaptedSettings
 
     def outputs(self, histories: Histories, queries: Queries) -> Output:
         base, past = run_network(self.network, histories, queries), past_visits(histories)

@@ -1,7 +1,7 @@
 """The `profuse` forecaster."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import pandas as pd
 import torch
@@ -41,7 +41,7 @@ def run_network(network: ProFuseNetwork, histories: Histories, queries: Queries)
 class ProFuse(Forecaster[AnySettings]):
     """A subclass adds a modality through `extra_tokens`, and a target through the argument of `fit_network`."""
 
-    settings_type = ProFuseSettings
+    settings_type: ClassVar[type[ProFuseSettings]] = ProFuseSettings
     network: ProFuseNetwork
 
     @property
@@ -92,6 +92,8 @@ class ProFuse(Forecaster[AnySettings]):
 
     def _new_network(self) -> ProFuseNetwork:
         schema = self.schema
-        counts = map(len, (schema.series, scalar_names(schema), schema.classes, schema.measures))
+        sizes = Sizes(
+            len(schema.series), len(scalar_names(schema)), len(schema.classes), len(schema.measures), *self.extra_sizes
+        )
         with seeded(self.settings.seed):
-            return ProFuseNetwork(Sizes(*counts, *self.extra_sizes), self.settings.network)
+            return ProFuseNetwork(sizes, self.settings.network)

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from cogfuse.core.cohort import Cohort
-from cogfuse.core.pairs import Pairs, Queries, ages_at, earliest_values, latest_values
+from cogfuse.core.pairs import Pairs, Queries, ages_at, earliest_values, first_rows, latest_values
 from cogfuse.core.schema import Schema
 from cogfuse.training.task import Batch
 
@@ -45,7 +45,7 @@ class Histories:
         self.before = counts + np.r_[0, counts[-1].cumsum()[:-1]]
         scalars = earliest_values(table, schema.static).assign(age=np.nan)
         self.scalars = self._inputs(scalars, scalar_names(schema))
-        self.age_at_month_0 = ages_at(table, Queries(*[np.arange(len(table))] * 2, np.zeros(len(table))))
+        self.age_at_month_0 = ages_at(table, Queries(first_rows(table), np.arange(len(table)), np.zeros(len(table))))
         self.last = np.nan_to_num(schema.standardise(latest_values(table, schema.measures), schema.measures))
         self.truth, self.labels = schema.standardise(table, schema.measures), schema.class_labels(table)
 

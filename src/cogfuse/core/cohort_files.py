@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import yaml
@@ -32,7 +32,7 @@ DESCRIPTION_FILE = "cohort.yaml"
 VISITS_FILE = "visits.csv"
 RESERVED = {*KEY_COLUMNS, *CONTEXT_COLUMNS, *PROBABILITIES, "months_ahead", *(f"{v}_icv" for v in REGIONAL_VOLUMES)}
 
-CohortSource = Cohort | pd.DataFrame | str | Path
+CohortSource: TypeAlias = Cohort | pd.DataFrame | str | Path
 
 
 class Declaration(Settings):

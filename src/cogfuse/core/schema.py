@@ -33,9 +33,9 @@ class Variable(Declaration):
 
     @classmethod
     def learn(cls, feature: Feature, values: pd.Series) -> "Variable":
-        scale = Declaration.of(feature).model_dump() | (
-            {"low": 0, "high": 1} if feature.name in REGIONAL_VOLUMES else {}
-        )
+        scale = Declaration.of(feature).model_dump()
+        if feature.name in REGIONAL_VOLUMES:
+            scale.update(low=0, high=1)
         std = float(values.std(ddof=0)) if values.nunique() > 1 else 1.0
         return cls(name=feature.model_name, mean=float(values.mean()), std=std, **scale)
 

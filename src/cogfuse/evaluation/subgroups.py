@@ -34,7 +34,7 @@ def subgroup_scores(rows: pd.DataFrame, carried: pd.DataFrame, history: Cohort) 
     """`by, group, people`, each score, and carry-forward's under `carried_<score>`. Small groups are left empty."""
     groupings = {"Years ahead": years_ahead(rows)}
     groupings |= {title: rows["subject"].map(groups) for title, groups in _groupings(history).items()}
-    found = []
+    found: list[dict[str, object]] = []
     for title, groups in groupings.items():
         for group, part in rows.groupby(groups, observed=True):
             found.append({"by": title, "group": str(group)})
