@@ -1,7 +1,7 @@
 """Trajectory groups by DTW k-means. They are made from the future, so they are a target and never an input."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -11,12 +11,19 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.errors import InputError, some
+from cogfuse.core.features import STANDARD_FEATURES
 from cogfuse.core.schema import Schema, Variable
 from cogfuse.core.settings import Settings
 from cogfuse.fusion.slopes import SHRINKAGE
 
 PREFERRED_MEASURES = ("cdrsb", "mmse")
 GRID_POINTS = 7
+NAMES = {
+    1: ("stable",),
+    2: ("stable", "severe"),
+    3: ("stable", "moderate", "severe"),
+    4: ("stable", "mild", "moderate", "severe"),
+}
 
 
 class GroupSettings(Settings):
@@ -29,6 +36,10 @@ class GroupSettings(Settings):
     most_people: PositiveInt | None
 
 
+# By subject: the months since the person's first value, and the values.
+Records = dict[str, tuple[np.ndarray, np.ndarray]]
+
+
 @dataclass(frozen=True)
 class TrajectoryGroups:
     """Centres in order from the most stable to the most severe."""
@@ -36,40 +47,79 @@ class TrajectoryGroups:
     settings: GroupSettings
     variable: Variable
     grid: np.ndarray | None  # months since a person's first value
+    limits: tuple[float, float]  # the lowest and highest values seen; a course carried past its last visit stops there
     centres: np.ndarray
 
     @classmethod
     def fit(cls, cohort: Cohort, schema: Schema, settings: GroupSettings, seed: int) -> "TrajectoryGroups":
-        variable = _measure(schema, settings.measure)
-        records = _records(cohort, variable)
-        if not records:
-            raise InputError(f"Nobody in {cohort.name} has two values of {variable.name}. Set another groups.measure.")
+        variable = choose_measure(cohort, schema, settings.measure)
+        return cls.of_records(records_of(cohort, variable.name), variable, settings, seed)
+
+    @classmethod
+    def of_records(cls, records: Records, variable: Variable, settings: GroupSettings, seed: int) -> "TrajectoryGroups":
+        """There are fewer centres than `settings.count` where the people have fewer distinct courses."""
         window = np.median([months[-1] for months, _ in records.values()])
         grid = np.linspace(0, window, GRID_POINTS) if settings.on_common_grid else None
-        series = _series(records, variable, grid)
+        seen = np.concatenate([values for _, values in records.values()])
+        limits = (float(seen.min()), float(seen.max()))
+        unfitted = cls(settings, variable, grid, limits, np.empty(0))
+        series = unfitted._series(records)
         series = series[np.random.default_rng(seed).permutation(len(series))[: settings.most_people]]
-        kmeans = _tslearn("clustering").TimeSeriesKMeans(
-            min(settings.count, len(np.unique(np.nan_to_num(series), axis=0))),
-            metric="dtw",
-            metric_params=_warping(settings),
-            n_init=settings.starts,
-            max_iter=settings.iterations,
-            max_iter_barycenter=settings.iterations,
-            random_state=seed,
-        )
-        centres = kmeans.fit(series).cluster_centers_
-        return cls(settings, variable, grid, centres[np.argsort(centres.mean(axis=(1, 2)), kind="stable")])
+        centres = _centres(series, settings, seed)
+        return replace(unfitted, centres=centres[np.argsort(centres.mean(axis=(1, 2)), kind="stable")])
+
+    @property
+    def names(self) -> list[str]:
+        count = len(self.centres)
+        return list(NAMES.get(count) or ["stable", *(f"grade {rank}" for rank in range(1, count - 1)), "severe"])
 
     def assign(self, cohort: Cohort) -> dict[str, int]:
         """The nearest centre for each person who has two values of the measure."""
-        records = _records(cohort, self.variable)
-        distances = _tslearn("metrics").cdist_dtw(
-            _series(records, self.variable, self.grid), self.centres, **_warping(self.settings)
-        )
-        return dict(zip(records, distances.argmin(axis=1).tolist(), strict=True))
+        records = records_of(cohort, self.variable.name)
+        return dict(zip(records, self.distances(records).argmin(axis=1).tolist(), strict=True))
+
+    def distances(self, records: Records) -> np.ndarray:
+        """From each person to each centre."""
+        return _tslearn("metrics").cdist_dtw(self._series(records), self.centres, **_warping(self.settings))
+
+    def _series(self, records: Records) -> np.ndarray:
+        """In standard deviations, higher being worse. Without a grid they are the bare visits, with no times."""
+        series = [
+            values if self.grid is None else _change_on(self.grid, months, values, self.limits)
+            for months, values in records.values()
+        ]
+        return _tslearn("utils").to_time_series_dataset(series) / self.variable.std * self.variable.direction
 
 
-Records = dict[str, tuple[np.ndarray, np.ndarray]]
+def choose_measure(cohort: Cohort, schema: Schema, asked: str | None) -> Variable:
+    """The measure asked for, or else the first usual one that somebody has twice."""
+    if asked in STANDARD_FEATURES:
+        asked = STANDARD_FEATURES[asked].model_name
+    if asked and asked not in schema.series:
+        raise InputError(f"groups.measure is '{asked}', but the cohort has only {some(schema.series, 30)}.")
+    choices = [asked] if asked else [*PREFERRED_MEASURES, *schema.measures, *schema.targets]
+    choices = [name for name in dict.fromkeys(choices) if name in schema.variables]
+    table = cohort.numeric()
+    for name in choices:
+        if table["subject"][table[name].notna()].duplicated().any():
+            return schema.variables[name]
+    raise InputError(f"Nobody in {cohort.name} has two values of {' or '.join(choices)}. Set another groups.measure.")
+
+
+def records_of(cohort: Cohort, measure: str) -> Records:
+    """Of everyone who has two values."""
+    known: pd.DataFrame = cohort.numeric().reindex(columns=["subject", "month", measure]).dropna()
+    return {
+        subject: ((rows["month"] - rows["month"].iloc[0]).to_numpy(), rows[measure].to_numpy())
+        for subject, rows in known.groupby("subject")
+        if len(rows) > 1
+    }
+
+
+def yearly_slopes(records: Records) -> pd.Series:
+    """Each person's plain least-squares change a year."""
+    slopes = pd.Series({subject: 12 * np.polyfit(*record, 1)[0] for subject, record in records.items()}, dtype=float)
+    return slopes.round(12) + 0  # a flat course is 0, not -1e-15
 
 
 def _tslearn(module: str) -> Any:
@@ -79,35 +129,32 @@ def _tslearn(module: str) -> Any:
         return import_module(f"tslearn.{module}")
 
 
-def _measure(schema: Schema, asked: str | None) -> Variable:
-    if asked and asked not in schema.series:
-        raise InputError(f"groups.measure is '{asked}', but the cohort has only {some(schema.series, 30)}.")
-    choices = [asked, *PREFERRED_MEASURES, *schema.measures, *schema.targets]
-    return next(schema.variables[name] for name in choices if name in schema.variables)
+def _centres(series: np.ndarray, settings: GroupSettings, seed: int) -> np.ndarray:
+    """Unlike series can be at a DTW distance of 0, and tslearn then leaves a cluster empty and fits nothing."""
+    for count in range(min(settings.count, len(np.unique(np.nan_to_num(series), axis=0))), 0, -1):
+        kmeans = _tslearn("clustering").TimeSeriesKMeans(
+            count,
+            metric="dtw",
+            metric_params=_warping(settings),
+            n_init=settings.starts,
+            max_iter=settings.iterations,
+            max_iter_barycenter=settings.iterations,
+            random_state=seed,
+        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="All initializations")
+            if np.isfinite(kmeans.fit(series).inertia_):
+                break
+    return kmeans.cluster_centers_
 
 
-def _records(cohort: Cohort, variable: Variable) -> Records:
-    """Months since the first value, and the values, of everyone who has two."""
-    known: pd.DataFrame = cohort.numeric().dropna(subset=variable.name)
-    return {
-        subject: ((rows["month"] - rows["month"].iloc[0]).to_numpy(), rows[variable.name].to_numpy())
-        for subject, rows in known.groupby("subject")
-        if len(rows) > 1
-    }
-
-
-def _series(records: Records, variable: Variable, grid: np.ndarray | None) -> np.ndarray:
-    """In standard deviations, higher being worse. Without a grid they are the bare visits, whose times DTW ignores."""
-    series = [values if grid is None else _change_on(grid, months, values) for months, values in records.values()]
-    return _tslearn("utils").to_time_series_dataset(series) / variable.std * variable.direction
-
-
-def _change_on(grid: np.ndarray, months: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _change_on(grid: np.ndarray, months: np.ndarray, values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
     """The change since the start at each grid month; past the last visit it goes on at the person's own slope."""
     centred = months - months.mean()
     slope = centred @ values / (centred @ centred + SHRINKAGE)
     start = values.mean() - slope * months.mean()
-    return np.interp(grid, months, values) + slope * (grid - months[-1]).clip(min=0) - start
+    course = np.interp(grid, months, values) + slope * (grid - months[-1]).clip(min=0)
+    return course.clip(min(limits[0], values.min()), max(limits[1], values.max())) - start
 
 
 def _warping(settings: GroupSettings) -> dict[str, object]:

@@ -7,6 +7,7 @@ import cogfuse
 from cogfuse.core.schema import Schema
 from cogfuse.core.settings import load_settings
 from cogfuse.fusion.groups import GroupSettings, TrajectoryGroups
+from tests.groups import cohorts
 
 
 def declining(records):
@@ -16,12 +17,7 @@ def declining(records):
 
 @pytest.fixture(scope="module")
 def four_speeds():
-    rng, records = np.random.default_rng(0), {}
-    for number in range(80):
-        months = np.linspace(0, rng.uniform(36, 96), rng.integers(2, 11))
-        values = 0.5 + [0, 0.6, 1.3, 2.1][number % 4] * months / 12 + rng.normal(0, 0.15, len(months))
-        records[str(number)] = zip(months, values.clip(0, 18), strict=True)
-    cohort = declining(records)
+    cohort = cogfuse.read_cohort(cohorts.four_speeds())
     return cohort, TrajectoryGroups.fit(cohort, Schema.learn(cohort), load_settings(GroupSettings, "groups"), seed=0)
 
 
@@ -59,3 +55,9 @@ def test_plain_dtw_of_the_paper_cannot_tell_slow_from_quick():
     assert TrajectoryGroups.fit(cohort, Schema.learn(cohort), settings, 0).assign(cohort) == {
         "quick": 0, "slow": 0, "ill": 1, "worse": 1,
     }  # fmt: skip
+
+
+def test_courses_that_plain_dtw_finds_equal_give_fewer_groups():
+    cohort = declining({str(visits): [(12 * visit, 1) for visit in range(visits)] for visits in range(2, 7)})
+    groups = TrajectoryGroups.fit(cohort, Schema.learn(cohort), load_settings(GroupSettings, "groups", "paper"), 0)
+    assert set(groups.assign(cohort).values()) == {0}

@@ -1,0 +1,1 @@
+"""How well baseline tables and scans predict a person's trajectory group."""

@@ -1,0 +1,68 @@
+"""Baseline scans as the image methods see them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+
+from cogfuse.core.progress import log
+from cogfuse.imaging.encoder import Encoder, network_input
+from cogfuse.imaging.resnets import standardised
+from cogfuse.preprocess.scans.cache import prepare_scans
+from cogfuse.preprocess.scans.preparation import PreparationSettings
+
+MOST_VOXELS_HELD = 2**28  # 1 GB
+
+
+@dataclass(frozen=True)
+class BaselineScans:
+    """Each person's first baseline scan that passes quality control."""
+
+    rows: pd.DataFrame  # by subject
+    preparation: PreparationSettings
+
+    @classmethod
+    def prepare(cls, scans: pd.DataFrame, preparation: PreparationSettings) -> "BaselineScans":
+        rows = scans.assign(prepared=prepare_scans(scans["scan"], preparation))
+        rows = rows[[scan.quality.passed for scan in rows["prepared"]]].drop_duplicates("subject")
+        if failed := scans["subject"].nunique() - len(rows):
+            log.warning("%d people have no baseline scan that passes quality control, and are not tested.", failed)
+        return cls(rows.set_index("subject", drop=False).rename_axis(None), preparation)
+
+    @property
+    def people(self) -> list[str]:
+        return list(self.rows.index)
+
+    def pooling(self, voxel_mm: float) -> int:
+        return min(max(1, round(voxel_mm / self.preparation.voxel_mm)), *self.preparation.shape)
+
+    def brain(self, person: str, voxel_mm: float) -> torch.Tensor:
+        return network_input(self.rows["prepared"][person], self.pooling(voxel_mm))
+
+    def voxels(self, voxel_mm: float) -> pd.DataFrame:
+        brains = np.stack([self.brain(person, voxel_mm).numpy().ravel() for person in self.people])
+        return pd.DataFrame(brains, self.people)
+
+    def embedded(self, encoder: Encoder) -> pd.DataFrame:
+        table = encoder.embed(self.rows[["subject", "month", "scan"]].reset_index(drop=True))
+        return table.set_index("subject")[encoder.columns]
+
+
+class ResNetInputs:
+    """Standardised brains, mirrored at random while training. Those that fit in memory are read once."""
+
+    def __init__(self, scans: BaselineScans, voxel_mm: float) -> None:
+        self.scans, self.voxel_mm = scans, voxel_mm
+        self._held: dict[str, torch.Tensor] = {}
+
+    def __call__(self, people: list[str], rng: np.random.Generator | None) -> torch.Tensor:
+        return torch.stack([brain.flip(1) if rng and rng.random() < 0.5 else brain for brain in map(self._of, people)])
+
+    def _of(self, person: str) -> torch.Tensor:
+        if person in self._held:
+            return self._held[person]
+        brain = standardised(self.scans.brain(person, self.voxel_mm))
+        if len(self._held) * brain.numel() < MOST_VOXELS_HELD:
+            self._held[person] = brain
+        return brain

@@ -1,0 +1,113 @@
+"""Runs every method on a repeat."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.outputs import digest_of
+from cogfuse.core.progress import log
+from cogfuse.fusion.probes.baseline import ALL_FEATURES
+from cogfuse.fusion.probes.images import BaselineScans, ResNetInputs
+from cogfuse.fusion.probes.learners import (
+    Prediction,
+    autoencoded,
+    boosted,
+    classified,
+    dense_head,
+    principal_components,
+)
+from cogfuse.fusion.probes.methods import IMAGE_METHODS, RESNET_METHODS, TABLES
+from cogfuse.fusion.probes.plan import Inputs, Repeat
+from cogfuse.fusion.probes.settings import ProbeSettings
+from cogfuse.imaging.encoder import Encoder
+from cogfuse.imaging.pretraining import pretrain, untrained
+from cogfuse.imaging.resnets import Weights, med3d, monai_resnet
+from cogfuse.training.weights import seeded
+
+
+@dataclass
+class Embedded:
+    """The embeddings that some repeats share. `known` holds none of their test people."""
+
+    scans: BaselineScans
+    known: Cohort
+    settings: ProbeSettings
+    given: Encoder | None
+    checkpoints: Path | None
+
+    @cached_property
+    def trained(self) -> pd.DataFrame:
+        if self.given:
+            return self.scans.embedded(self.given)
+        log.info("Pretraining an encoder on %d people, none of whom it is tested on.", len(self.known.people))
+        return self.scans.embedded(pretrain(self.known, self.settings.pretraining, self.checkpoints))
+
+    @cached_property
+    def untrained(self) -> pd.DataFrame:
+        settings = self.given.settings if self.given else self.settings.pretraining
+        return self.scans.embedded(untrained(self.known, settings))
+
+
+@dataclass
+class Runner:
+    inputs: Inputs
+    settings: ProbeSettings
+    scans: BaselineScans | None
+    weights: Weights | None
+    checkpoints: Path | None
+    _resnet_inputs: ResNetInputs | None = field(default=None, init=False)
+
+    def predictions(self, repeat: Repeat, embedded: Embedded | None) -> Iterator[tuple[str, Prediction]]:
+        """Under each feature set's name, and each image method's."""
+        inputs, settings = self.inputs, self.settings
+        codes = {
+            name: autoencoded(inputs.table[columns], repeat, settings)
+            for name, columns in inputs.sets.items()
+            if TABLES in settings.methods or (name == ALL_FEATURES and "fusion" in settings.methods)
+        }
+        if TABLES in settings.methods:
+            yield from ((name, boosted(code, repeat, settings.trees)) for name, code in codes.items())
+        for method in IMAGE_METHODS:
+            if embedded and method in settings.methods:
+                yield self.label(method), self._of_images(method, repeat, embedded, codes)
+
+    def label(self, method: str) -> str:
+        if method not in RESNET_METHODS:
+            return IMAGE_METHODS[method]
+        return f"{IMAGE_METHODS[method]} ({'from MedicalNet' if self.weights else 'trained from scratch'})"
+
+    def _of_images(self, method: str, repeat: Repeat, embedded: Embedded, codes: dict[str, pd.DataFrame]) -> Prediction:
+        settings = self.settings
+        if method in RESNET_METHODS:
+            return self._resnet(method, repeat, embedded.scans)
+        if method == "vit-dense":
+            return dense_head(embedded.trained, repeat, settings)
+        if method == "voxels-xgb":
+            table = embedded.scans.voxels(settings.voxel_mm)
+        else:
+            table = embedded.untrained if method == "untrained-xgb" else embedded.trained
+        reduced = principal_components(table, repeat, settings.components)
+        if method == "fusion":
+            reduced = pd.concat([codes[ALL_FEATURES], reduced], axis=1)
+        return boosted(reduced, repeat, settings.trees)
+
+    def _resnet(self, method: str, repeat: Repeat, scans: BaselineScans) -> Prediction:
+        settings = self.settings.resnets
+        self._resnet_inputs = self._resnet_inputs or ResNetInputs(scans, settings.voxel_mm)
+        with seeded(repeat.seed):
+            network = (med3d if method == "resnet-med3d" else monai_resnet)(settings, repeat.classes, self.weights)
+        # Other scans, labels, people or starting weights must not resume this run.
+        run = digest_of(
+            [(person, scan.entry.stem, int(repeat.labels[person])) for person, scan in scans.rows["prepared"].items()],
+            repeat.test,
+            repeat.validation,
+            settings.model_dump(),
+            [round(float(parameter.detach().sum()), 3) for parameter in network.parameters()],
+        )
+        checkpoints = self.checkpoints and self.checkpoints / run[:16]
+        name, training = IMAGE_METHODS[method], self.settings.resnet_training
+        return classified(network, self._resnet_inputs, scans.people, repeat, training, name, checkpoints)

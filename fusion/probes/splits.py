@@ -1,0 +1,71 @@
+"""Who is tested in each repeat, and on whom each encoder may be pretrained."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, PositiveInt
+
+from cogfuse.core.settings import Settings
+from cogfuse.core.splits import shuffled
+
+
+class SplitSettings(Settings):
+    repeats: PositiveInt
+    test_share: float = Field(gt=0, le=0.5)
+    validation_share: float = Field(gt=0, le=0.5)
+    encoders: PositiveInt
+    always_training: float = Field(ge=0, lt=1)
+    stratify: tuple[Literal["slope", "dx", "sex", "age"], ...]
+
+
+@dataclass(frozen=True)
+class Design:
+    """`tests` are the test people of each repeat, and `encoder_of` is the number of the encoder that serves it."""
+
+    tests: list[list[str]]
+    encoder_of: list[int]
+
+    @classmethod
+    def draw(cls, strata: pd.DataFrame, barred: Collection[str], settings: SplitSettings, seed: int) -> "Design":
+        """`strata` has a row for each person whom all methods can score. Those in `barred` are only trained on.
+
+        The others stand in a ring, and each repeat tests a stretch of it. So tests overlap only where they must,
+        and five repeats of a fifth test everyone once.
+        """
+        rng = np.random.default_rng(seed)
+        free = strata.loc[shuffled(set(strata.index) - set(barred), seed)]
+        ordered = list(free.sort_values(list(settings.stratify), kind="stable").index)
+        kept = set(evenly(ordered, settings.always_training, rng))
+        ring = _ring([person for person in ordered if person not in kept], settings.repeats, rng)
+        size = min(settings.test_share * len(strata), len(ring))
+        starts = np.arange(settings.repeats) * len(ring) / settings.repeats
+        tests = [
+            sorted(ring[place % len(ring)] for place in range(_whole(start), _whole(start + size))) for start in starts
+        ]
+        encoders = min(settings.encoders, settings.repeats)
+        return cls(tests, [repeat * encoders // settings.repeats for repeat in range(settings.repeats)])
+
+    def hidden_from(self, encoder: int) -> set[str]:
+        """Everyone who is tested with this encoder."""
+        served = [test for test, number in zip(self.tests, self.encoder_of, strict=True) if number == encoder]
+        return set().union(*served)
+
+
+def evenly(ordered: list[str], share: float, rng: np.random.Generator) -> list[str]:
+    """A share of the people at even steps, so that it is stratified by their order."""
+    count = round(share * len(ordered))
+    offset = rng.random()
+    return [ordered[int((step + offset) * len(ordered) / count)] for step in range(count)]
+
+
+def _whole(place: float) -> int:
+    return int(place + 1e-6)
+
+
+def _ring(ordered: list[str], parts: int, rng: np.random.Generator) -> list[str]:
+    """Each run of neighbours is dealt to the parts at random, and the parts are laid end to end."""
+    dealt = np.concatenate([rng.permutation(parts) for _ in range(len(ordered) // parts + 1)])[: len(ordered)]
+    return [ordered[place] for place in np.argsort(dealt + rng.random(len(ordered)))]
