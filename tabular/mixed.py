@@ -9,16 +9,16 @@ from pydantic import PositiveFloat
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.features import DIAGNOSES
 from cogfuse.core.forecaster import Forecaster, Prediction
-from cogfuse.core.pairs import Queries, ages_at, earliest_values, latest_values, queries_at
+from cogfuse.core.pairs import Queries, ages_at, earliest_values, latest_values, queries_at, recent_means
 from cogfuse.tabular.arrays import read_arrays, write_arrays
 from cogfuse.tabular.logistic import Logistic, moments, standardised
-from cogfuse.tabular.pair_settings import PairSettings
+from cogfuse.tabular.pair_settings import SummarySettings
 from cogfuse.tabular.random_slopes import Observations, RandomSlopes
 
 MONTHS_A_UNIT = 60  # of time, which makes slopes about as large as standardised values
 
 
-class MixedSettings(PairSettings):
+class MixedSettings(SummarySettings):
     fixed_penalty: PositiveFloat  # ridge penalties, on standardised inputs
     logistic_penalty: PositiveFloat
 
@@ -95,8 +95,11 @@ class Mixed(Forecaster[MixedSettings]):
         diagnosis = _one_hot(last[queries.origin, 0])
         ahead = np.log1p((queries.month - table["month"].to_numpy()[queries.origin]) / 12)
         static = earliest_values(table, self.schema.static).to_numpy(float)
+        half_life = self.settings.mean_half_life
+        past = recent_means(table, ["dx"], half_life).to_numpy() if half_life and "dx" in table else static[:, :0]
         return np.column_stack(
             [
+                past[queries.origin],
                 diagnosis,
                 diagnosis * ahead[:, None],
                 ahead,

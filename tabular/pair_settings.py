@@ -14,3 +14,9 @@ class PairSettings(ForecasterSettings):
 
     def pairs(self, cohort: Cohort, schema: Schema) -> Pairs:
         return training_pairs(cohort, schema, self.most_pairs_a_person, self.seed)
+
+
+class SummarySettings(PairSettings):
+    """For the models that are given summaries of a history rather than the history."""
+
+    mean_half_life: float | None = Field(ge=3)  # in months; adds recent means to the summaries

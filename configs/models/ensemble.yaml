@@ -11,9 +11,13 @@ default:
   calibration: {folds: 4}
   # The weights are pulled towards equal as strongly as by this many people.
   even_weights_prior: 20
+  mixed:
+    mean_half_life: 48
   trees:
+    mean_half_life: 48
     masking: {ratio: 0.4, spread: 0.4, whole_modality: 0.05}
   dense:
+    mean_half_life: 48
     masking: {ratio: 0.4, spread: 0.4, whole_modality: 0.05}
     training: {epochs: 15, fewest_samples_an_epoch: 4000}
 tiny:

@@ -2,6 +2,8 @@ extends: forecaster
 default:
   most_pairs_a_person: 200
   weight_by_person: 0.5
+  # Months. Adds recency-weighted means of the history to the inputs, as the ensemble does.
+  mean_half_life: null
   # Also train on a copy of the rows with features hidden, as the ensemble does. See profuse.yaml.
   masking: null
   max_depth: 3

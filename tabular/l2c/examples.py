@@ -19,10 +19,10 @@ class Examples:
     truth: np.ndarray  # the standardised measures, or NaN
 
     @classmethod
-    def of(cls, cohort: Cohort, schema: Schema, pairs: Pairs) -> "Examples":
+    def of(cls, cohort: Cohort, schema: Schema, pairs: Pairs, half_life: float | None = None) -> "Examples":
         table = schema.table(cohort)
         later = table.iloc[pairs.target]
-        features = l2c_features(table, pairs, schema)
+        features = l2c_features(table, pairs, schema, half_life)
         return cls(features, schema.class_labels(later), schema.standardise(later, schema.measures))
 
     def with_hidden_copy(self, schema: Schema, masking: MaskingSettings | None, seed: int) -> "Examples":
@@ -46,9 +46,9 @@ class Examples:
         return diagnosis | dict(zip(schema.measures, self.truth.T, strict=True))
 
 
-def features_at(history: Cohort, at: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+def features_at(history: Cohort, at: pd.DataFrame, schema: Schema, half_life: float | None = None) -> pd.DataFrame:
     table = schema.table(history)
-    return l2c_features(table, queries_at(table, at), schema)
+    return l2c_features(table, queries_at(table, at), schema, half_life)
 
 
 def last_measures(features: pd.DataFrame, schema: Schema) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cogfuse.core.features import DIAGNOSES, SEXES, STANDARD_FEATURES
-from cogfuse.core.pairs import Queries, ages_at, earliest_values, first_rows, latest_rows
+from cogfuse.core.pairs import Queries, ages_at, earliest_values, first_rows, latest_rows, recent_means
 from cogfuse.core.schema import Schema
 
 Column = tuple[str, str]  # a feature and a summary of it, such as ("mmse", "time_since_low")
@@ -23,7 +23,7 @@ LEVEL_COUNTS = {
 }
 
 
-def l2c_features(table: pd.DataFrame, queries: Queries, schema: Schema) -> pd.DataFrame:
+def l2c_features(table: pd.DataFrame, queries: Queries, schema: Schema, half_life: float | None = None) -> pd.DataFrame:
     """One row a query of `schema.table(...)`, under `Column` pairs. Times are months up to the month asked for."""
     static = earliest_values(table, schema.static).to_numpy(float)[queries.origin]
     columns = {(name, BASELINE): values for name, values in zip(schema.static, static.T, strict=True)}
@@ -54,6 +54,9 @@ def l2c_features(table: pd.DataFrame, queries: Queries, schema: Schema) -> pd.Da
         else:
             before = np.where(is_first[last], -1, latest[last - ~is_first[last], position])
             columns[name, "mr_change"] = (value[last] - value[before]) / (months[last] - months[before])
+    if half_life:  # not in the published features, whose latest value carries all the noise of one visit
+        means = recent_means(table, schema.series, half_life).to_numpy()[queries.origin]
+        columns |= {(name, "recent_mean"): values for name, values in zip(schema.series, means.T, strict=True)}
     return pd.DataFrame(np.stack(list(columns.values())).T, columns=pd.MultiIndex.from_tuples(list(columns)))
 
 

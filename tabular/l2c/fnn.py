@@ -16,13 +16,13 @@ from cogfuse.tabular.arrays import read_arrays, write_arrays
 from cogfuse.tabular.l2c.encoding import Encoding, GaussRank
 from cogfuse.tabular.l2c.examples import Examples, features_at, last_measures
 from cogfuse.tabular.losses import target_loss
-from cogfuse.tabular.pair_settings import PairSettings
+from cogfuse.tabular.pair_settings import SummarySettings
 from cogfuse.training.loop import fit
 from cogfuse.training.task import Batch, Task, TrainingSettings
 from cogfuse.training.weights import read_weights, seeded, write_weights
 
 
-class FNNSettings(PairSettings):
+class FNNSettings(SummarySettings):
     masking: MaskingSettings | None
     layers: PositiveInt
     width: PositiveInt
@@ -63,7 +63,7 @@ class L2CFNN(Forecaster[AnyFNNSettings]):
     def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:
         settings = self.settings
         pairs = settings.pairs(cohort, self.schema)
-        examples = Examples.of(cohort, self.schema, pairs).with_hidden_copy(
+        examples = Examples.of(cohort, self.schema, pairs, self.settings.mean_half_life).with_hidden_copy(
             self.schema, settings.masking, settings.seed
         )
         pairs = pairs.take(np.resize(np.arange(len(pairs)), len(examples.labels)))
@@ -87,7 +87,7 @@ class L2CFNN(Forecaster[AnyFNNSettings]):
     @torch.no_grad()
     def predict(self, history: Cohort, at: pd.DataFrame) -> Prediction:
         schema = self.schema
-        features = self._imputed(features_at(history, at, schema))
+        features = self._imputed(features_at(history, at, schema, self.settings.mean_half_life))
         outputs = self.network(torch.from_numpy(self.encoding(features))).double()
         measures, logits = outputs.tensor_split([len(schema.measures)], dim=1)
         if self.target_ranks:

@@ -13,12 +13,12 @@ from cogfuse.core.forecaster import Forecaster, Prediction
 from cogfuse.core.masking import MaskingSettings
 from cogfuse.core.progress import track
 from cogfuse.tabular.l2c.examples import Examples, class_shares, features_at, last_measures
-from cogfuse.tabular.pair_settings import PairSettings
+from cogfuse.tabular.pair_settings import SummarySettings
 
 TREE_SETTINGS = {"max_depth", "subsample", "colsample_bytree", "learning_rate", "min_child_weight", "max_bin", "seed"}
 
 
-class XGBSettings(PairSettings):
+class XGBSettings(SummarySettings):
     masking: MaskingSettings | None
     max_depth: PositiveInt
     subsample: float = Field(gt=0, le=1)
@@ -40,7 +40,7 @@ class L2CXGB(Forecaster[XGBSettings]):
 
     def fit(self, cohort: Cohort, checkpoints: Path | None = None) -> None:
         pairs = self.settings.pairs(cohort, self.schema)
-        examples = Examples.of(cohort, self.schema, pairs).with_hidden_copy(
+        examples = Examples.of(cohort, self.schema, pairs, self.settings.mean_half_life).with_hidden_copy(
             self.schema, self.settings.masking, self.settings.seed
         )
         inputs = examples.features.to_numpy(np.float32)
@@ -55,7 +55,7 @@ class L2CXGB(Forecaster[XGBSettings]):
                 self.boosters[name] = self._boosted(name, xgboost.DMatrix(inputs[known], labels, weight=weights[known]))
 
     def predict(self, history: Cohort, at: pd.DataFrame) -> Prediction:
-        features = features_at(history, at, self.schema)
+        features = features_at(history, at, self.schema, self.settings.mean_half_life)
         inputs = xgboost.DMatrix(features.to_numpy(np.float32))
         outputs = {name: booster.predict(inputs).astype(float) for name, booster in self.boosters.items()}
         measures = self._starts(features)

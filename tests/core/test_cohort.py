@@ -4,7 +4,7 @@ import pytest
 
 import cogfuse
 from cogfuse.core.cohort_files import cohort_from_table, write_cohort
-from cogfuse.core.pairs import ages_at, earliest_values, training_pairs
+from cogfuse.core.pairs import ages_at, earliest_values, recent_means, training_pairs
 from cogfuse.core.roster import Roster, people_of
 from cogfuse.core.schema import Schema
 from cogfuse.core.splits import hold_out, partitions
@@ -79,6 +79,11 @@ def test_training_pairs_read_nothing_from_after_their_history():
         earliest_values(cohort.numeric(), ["apoe4"])["apoe4"][pairs.origin], [np.nan, np.nan, 2, 2]
     )
     np.testing.assert_array_equal(ages_at(cohort.numeric(), pairs), [np.nan, np.nan, 73, 73])
+
+
+def test_recent_means_halve_the_weight_of_older_visits_and_skip_gaps():
+    table = pd.DataFrame({"subject": list("aaab"), "month": [0, 12, 24, 0], "mmse": [30, 24, np.nan, np.nan]})
+    np.testing.assert_allclose(recent_means(table, ["mmse"], 12)["mmse"], [30, 26, 26, np.nan])
 
 
 def test_a_long_record_does_not_swamp_the_pairs():

@@ -55,6 +55,13 @@ def latest_values(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     return table.groupby("subject")[names].ffill()
 
 
+def recent_means(table: pd.DataFrame, names: list[str], half_life: float) -> pd.DataFrame:
+    """For each row, the person's mean so far of each column, with weights that halve every `half_life` months."""
+    weights, people = 2 ** (table["month"] / half_life), table["subject"]
+    totals = table[names].fillna(0).mul(weights, axis=0).groupby(people).cumsum()
+    return totals / table[names].notna().mul(weights, axis=0).groupby(people).cumsum()
+
+
 def earliest_values(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """For each row, the person's first value so far of each column, which is how static features are read."""
     known = table[names].notna()
