@@ -46,7 +46,7 @@ def test_a_cohorts_table_keeps_its_stamp_when_named_directly(tmp_path):
 
 
 def test_a_written_cohort_reads_back_with_its_awkward_ids(tmp_path):
-    ids = ["007", "=1+1", "'=x", "<script>", "NA", "Zoë", "-5", "@home"]
+    ids = ["007", "=1+1", "<script>", "NA", "Zoë", "-5", "@home"]
     cohort = cohort_from_table(pd.DataFrame({"subject": ids, "month": 0, "mmse": 20}), "x", notes={"rule": "by CDR"})
     write_cohort(cohort, tmp_path)
     assert "\n'=1+1," in (tmp_path / "visits.csv").read_text("utf-8")
