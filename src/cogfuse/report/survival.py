@@ -127,10 +127,12 @@ def _curves(page: Page, metrics: Metrics, clock: str) -> None:
     groups = metrics["risk_groups"]
     test = "" if groups["logrank_p"] is None else f" (log-rank p = {groups['logrank_p']:.2g})"
     caption = (
-        f"Left: Kaplan-Meier curves of the scored people, split at their model's training median{test}; "
-        "deaths count as censoring. Right: the saved model's curves for individuals at four percentiles of the log "
-        "hazard, each averaged over a few neighbours. Competing deaths lower these, so they may cross."
+        f"Left: Kaplan-Meier curves of the scored people, split at their model's training median{test}. "
+        "Right: the saved model's curves for individuals at four percentiles of the log hazard, each averaged over "
+        "a few neighbours."
     )
+    if metrics["data"]["deaths"]:
+        caption += " Deaths are censored on the left. On the right they lower the risk, so curves may cross."
     with page.figure(caption, width=9, height=3.4) as figure:
         left, right = figure.subplots(1, 2)
         for (name, curve), line in zip(groups["curves"].items(), LINES, strict=False):
@@ -176,7 +178,7 @@ def _selection(page: Page, selection: Metrics, settings: Metrics) -> None:
         page.text(
             f"The inner folds share no feature in their top {some(empty, len(empty))}: those intersections are empty."
         )
-    kept = "the best stretch of the intersection of" if selection["curve"] else "the features most often in"
+    kept = "the leading features of the intersection of" if selection["curve"] else "the features most often in"
     page.text(f"The saved model keeps {kept} the inner folds' top {selection['top']:,}.")
     if settings["keep"] == "intersection" and not selection["curve"]:
         page.notice("Every intersection was empty, so features were kept by their votes. They are not stable.")
@@ -204,7 +206,9 @@ def _domains(page: Page, metrics: Metrics) -> None:
     page.heading("By domain")
     rows = [(name, _estimate(run, "c_index"), some(run["chosen"], 8)) for name, run in metrics["domains"].items()]
     rows.append(("all features", _estimate(metrics, "c_index"), ""))
-    caption = "The same test people, with features selected within each domain. 'both' starts from what those chose."
+    caption = "The same test people, with features selected within each domain."
+    if len(metrics["domains"]) > 1:
+        caption += " The run on both starts from what each chose."
     page.table(pd.DataFrame(rows, columns=["Domain", "Harrell's C", "Chosen most often"]), caption)
 
 
