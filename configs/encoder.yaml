@@ -3,7 +3,12 @@ include: {preparation: preparation, training: training}
 default:
   seed: 0
   held_out: 0.1 # the share of people kept for measuring
+  stratified: false # choose them evenly by diagnosis, sex and age
   pooling: 2 # the network sees the means of blocks of this many prepared voxels a side
+  tissue_maps: true # it sees and rebuilds the shares of four tissues, in place of the intensity
+  smoothing_mm: 4 # the standard deviation of a blur, which evens out the folds that differ by chance
+  mirror_weight: 0.25 # the share of a token that comes from the other hemisphere
+  size_weight: 0.04 # the variance that the brain's size adds to the embedding, over the tokens'
   embedding_width: 256 # at most; fewer where there are too few scans
   network:
     stride: 2 # of the first convolution, which the last one undoes
@@ -19,15 +24,35 @@ default:
     shortcuts: true # linear paths from a block of voxels to its token and back, beside the convolutions
     centred: true # work on the difference from the mean training brain
   augmentation:
-    mirror: 0.5 # the chance of swapping left and right
-    share: 0.5 # the chance of each effect below
-    rotation_degrees: 2
+    chances:
+      mirror: 0.5
+      pose: 0.15
+      elastic: 0
+      contrast: 0.2
+      bias_field: 0.1
+      blur: 0.2
+      ringing: 0
+      ghosting: 0
+      speckle: 0
+      noise: 0.1
+    rotation_degrees: 3
     shift_mm: 2
-    bias_field: 0.04
-    noise: 0.02
-  training: {epochs: 40, batch_size: 4, learning_rate: 0.002}
+    elastic_mm: 8 # the largest shift of a spline's knot
+    contrast: 0.15 # the largest logarithm of a power of the intensities
+    bias_field: 0.04 # the largest coefficient of its logarithm
+    blur_mm: 1.4
+    ringing_lines: [64, 96] # of k-space that are kept, along the longest side
+    ghosting: [0.3, 0.5] # the share that a weakened line of k-space loses
+    noise: 0.02 # the largest standard deviation, of speckle too
+  training: {epochs: 10, batch_size: 4, learning_rate: 0.001}
 paper:
+  held_out: 0.2
+  stratified: true
   pooling: 1
+  tissue_maps: false
+  smoothing_mm: 0
+  mirror_weight: 0
+  size_weight: 0
   network:
     stride: 1
     stem: [16, 32, 32]
@@ -41,9 +66,23 @@ paper:
     skips: true
     shortcuts: false
     centred: false
-  augmentation: {mirror: 0, rotation_degrees: 10, shift_mm: 0, bias_field: 0.1, noise: 0.01}
+  augmentation:
+    chances:
+      {mirror: 0, pose: 0.3, elastic: 0.3, contrast: 0, bias_field: 0.3, blur: 0, ringing: 0.3, ghosting: 0.3, speckle: 0.3, noise: 0.3}
+    rotation_degrees: 10
+    shift_mm: 0
+    bias_field: 0.1
+    noise: 0.01
   training:
     {epochs: 200, batch_size: 2, optimizer: adam, learning_rate: 0.0001, weight_decay: 0, schedule: constant, clip_norm: null}
+gpu:
+  smoothing_mm: 3
+  embedding_width: 512
+  network:
+    {stride: 1, stem: [16, 32, 32], patch: 4, width: 252, layers: 12, heads: 12, mlp_width: 3072, decoder: [512, 96, 48, 32, 32]}
+  augmentation:
+    chances: {pose: 0.3, elastic: 0.3, ringing: 0.1, ghosting: 0.1, speckle: 0.1}
+  training: {epochs: 200, batch_size: 8, learning_rate: 0.0003, loader_workers: 8}
 demo:
   pooling: 1
   embedding_width: 32

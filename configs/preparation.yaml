@@ -4,11 +4,16 @@ default:
   shape: [80, 96, 80] # left to right, back to front, bottom to top
   margin_mm: 4 # kept round the template's brain, because the fluid there is the atrophy
   bias_correction: true
+  standard_contrast: true # give grey and white matter the same intensities in every scan
   registration_mm: 2 # the finest level of the registration: 2 or 4
   registration_samples: 12000 # voxels compared at each step
 paper:
   voxel_mm: 1
   shape: [160, 224, 192]
+  standard_contrast: false
+gpu:
+  voxel_mm: 1
+  shape: [160, 192, 160]
 demo:
   voxel_mm: 4
   shape: [40, 48, 40]

@@ -1,5 +1,7 @@
 """The pretrained image encoder: it prepares scans as its own were prepared, and gives each an embedding."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,18 +19,23 @@ from cogfuse.core.settings import validated
 from cogfuse.imaging.projection import Projection
 from cogfuse.imaging.records import MODEL_NAME, PretrainingRecord, read_encoder_manifest
 from cogfuse.imaging.settings import EncoderSettings
+from cogfuse.imaging.view import View
 from cogfuse.imaging.vit_v_net import Tokenizer
 from cogfuse.preprocess.scans.cache import PreparedScan, prepare_scans
 from cogfuse.preprocess.scans.headers import readable_scans
+from cogfuse.preprocess.scans.quality import SIZES
 from cogfuse.training.devices import inference_device
 from cogfuse.training.weights import read_weights, seeded, write_weights
 
 __all__ = ["Embedder", "Encoder", "EncoderSettings", "network_input", "tokens_of"]
 
+LOG_SIZE_SPREAD = 0.1  # between adults
+
 
 def network_input(scan: PreparedScan, pooling: int) -> torch.Tensor:
     """The brain as (1, right, forward, up)."""
-    return F.avg_pool3d(torch.from_numpy(scan.voxels())[None], pooling)
+    brain = torch.from_numpy(scan.voxels())[None]
+    return F.avg_pool3d(brain, pooling) if pooling > 1 else brain
 
 
 @torch.no_grad()
@@ -42,12 +49,36 @@ def tokens_of(tokenizer: Tokenizer, brain: torch.Tensor) -> torch.Tensor:
 class Embedder(nn.Module):
     """What an encoder saves. The decoder is dropped after pretraining."""
 
-    def __init__(self, tokenizer: Tokenizer, projection: Projection) -> None:
-        super().__init__()
-        self.tokenizer, self.projection = tokenizer, projection
+    size_scale: torch.Tensor
 
-    def forward(self, brain: torch.Tensor) -> torch.Tensor:
-        return self.projection(tokens_of(self.tokenizer, brain))
+    def __init__(self, view: View, tokenizer: Tokenizer) -> None:
+        super().__init__()
+        settings = view.settings
+        self.view, self.tokenizer = view, tokenizer
+        self.projection = Projection(settings.tokens * settings.network.width + 1, settings.embedding_width)
+        self.register_buffer("size_scale", torch.zeros(()))
+
+    def forward(self, scan: PreparedScan) -> torch.Tensor:
+        return self.projection(self._with_size(self._tokens(scan)[0], scan))
+
+    def fit_projection(self, scans: Sequence[PreparedScan]) -> None:
+        """Mirror images count too, if they are used at all: they bring the axes closer to new people."""
+        settings = self.view.settings
+        tokens = torch.stack([self._tokens(scan) for scan in scans])
+        variance = tokens.flatten(0, 1).var(0).sum()
+        self.size_scale.copy_((settings.size_weight * variance).sqrt() / LOG_SIZE_SPREAD)
+        rows = [self._with_size(side, scan) for sides, scan in zip(tokens, scans, strict=True) for side in sides]
+        self.projection = Projection.fit(torch.stack(rows), settings.embedding_width)
+
+    def _tokens(self, scan: PreparedScan) -> torch.Tensor:
+        """The brain's tokens and its mirror image's, each blended with the other, since much asymmetry is noise."""
+        seen, weight = self.view(network_input(scan, 1)), self.view.settings.mirror_weight
+        sides = torch.stack([tokens_of(self.tokenizer, side) for side in ([seen, seen.flip(1)] if weight else [seen])])
+        return sides.lerp(sides.flip(0), weight).flatten(1)
+
+    def _with_size(self, tokens: torch.Tensor, scan: PreparedScan) -> torch.Tensor:
+        """Registration took the brain's size out of the image, and this puts it back."""
+        return torch.cat([tokens, self.size_scale[None] * math.log(np.clip(scan.quality.size, *SIZES))])
 
 
 @dataclass(frozen=True)
@@ -74,7 +105,7 @@ class Encoder:
         prepared = prepare_scans(readable_scans(scans, skip_bad=False)["scan"], self.settings.preparation)
         numbers = np.empty((len(prepared), self.width))
         for row, scan in enumerate(track(prepared, "Embedding scans", len(prepared))):
-            numbers[row] = self.embedder(network_input(scan, self.settings.pooling)).numpy()
+            numbers[row] = self.embedder(scan).numpy()
         verdicts = np.array([scan.quality.passed for scan in prepared], bool)
         return pd.concat([scans.assign(qc_pass=verdicts), pd.DataFrame(numbers, scans.index, self.columns)], axis=1)
 
@@ -91,7 +122,7 @@ class Encoder:
         manifest = read_encoder_manifest(folder)
         settings = validated(EncoderSettings, manifest.settings, f"{folder} is damaged")
         with seeded(0):  # making layers draws random numbers, and the caller's stream must not move
-            tokenizer = Tokenizer(settings.network, settings.input_shape)
-        embedder = Embedder(tokenizer, Projection(settings.tokens * settings.network.width, settings.embedding_width))
+            tokenizer = Tokenizer(settings.network, settings.input_shape, settings.channels)
+        embedder = Embedder(View(settings), tokenizer)
         read_weights(embedder, folder)
         return cls(settings, embedder, manifest.simulated, manifest.trained_on, read_roster(folder))

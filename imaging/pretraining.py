@@ -1,6 +1,6 @@
 """Pretrains the encoder by reconstruction, without labels, and measures it on people it has not learned from."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +10,14 @@ from monai.metrics import SSIMMetric
 
 from cogfuse.core.cohort import Cohort
 from cogfuse.core.outputs import digest_of
-from cogfuse.core.progress import log
-from cogfuse.core.splits import shuffled
-from cogfuse.imaging.encoder import Embedder, Encoder, network_input, tokens_of
-from cogfuse.imaging.projection import Projection
+from cogfuse.imaging.encoder import Embedder, Encoder
 from cogfuse.imaging.records import PREPARATION_KEY, PretrainingRecord
+from cogfuse.imaging.samples import Brains, split_scans
 from cogfuse.imaging.settings import SSIM_WINDOW, EncoderSettings
+from cogfuse.imaging.view import View
 from cogfuse.imaging.vit_v_net import Tokenizer, ViTVNet
 from cogfuse.preprocess.scans.augmentation import Augmentation
-from cogfuse.preprocess.scans.cache import PreparedScan, prepare_scans
-from cogfuse.preprocess.scans.finding import check_enough_people, likely_people, roster_of
+from cogfuse.preprocess.scans.finding import roster_of
 from cogfuse.preprocess.scans.headers import readable_scans
 from cogfuse.preprocess.scans.images import is_simulated
 from cogfuse.preprocess.scans.preparation import METHOD_VERSION
@@ -29,24 +27,6 @@ from cogfuse.training.task import Batch, Task
 from cogfuse.training.weights import seeded
 
 MAX_PCA_SCANS = 600  # so that memory does not grow with the cohort
-
-
-class Brains:
-    """Samples that are read from the cache batch by batch."""
-
-    def __init__(self, scans: Sequence[PreparedScan], pooling: int, augmentation: Augmentation | None = None) -> None:
-        self.scans, self.pooling, self.augmentation = scans, pooling, augmentation
-
-    def __len__(self) -> int:
-        return len(self.scans)
-
-    def brain(self, index: int) -> torch.Tensor:
-        return network_input(self.scans[index], self.pooling)
-
-    def batch(self, indices: np.ndarray, rng: np.random.Generator) -> Batch:
-        pairs = [self.augmentation(b, rng) if self.augmentation else (b, b) for b in map(self.brain, indices)]
-        shown, target = map(torch.stack, zip(*pairs, strict=True))
-        return {"shown": shown, "target": target}
 
 
 class Reconstruction(Task):
@@ -59,84 +39,90 @@ class Reconstruction(Task):
         return {"loss": error / self.variance, "mse": error}
 
 
+class _Pretraining:
+    """The split scans, and a network that has not yet learned from them."""
+
+    def __init__(self, cohort: Cohort, settings: EncoderSettings) -> None:
+        self.cohort, self.settings = cohort, settings
+        self.given = readable_scans(cohort.scans, skip_bad=False)
+        self.scans, self.failed = split_scans(cohort, self.given, settings)
+        prepared, held = self.scans["prepared"], self.scans["held"]
+        self.digest = digest_of(self.scans["key"].tolist(), held.tolist())
+        self.counts = {"people": self.scans["person"].nunique(), "scans": len(self.scans)}
+        self.view = View(settings).fitted_to_template()
+        augmentation = Augmentation(settings.augmentation, settings.preparation.voxel_mm)
+        self.training, self.held_out = (
+            Brains(prepared[~held], self.view, augmentation),
+            Brains(prepared[held], self.view),
+        )
+        with seeded(settings.seed):
+            self.network = ViTVNet(settings.network, settings.input_shape, settings.channels)
+        if settings.network.centred:
+            _centre(self.network.tokenizer, self.training)
+
+    def encoder(self) -> Encoder:
+        settings, cohort = self.settings, self.cohort
+        embedder = Embedder(self.view, self.network.tokenizer)
+        chosen = np.random.default_rng(settings.seed).permutation(len(self.scans))[:MAX_PCA_SCANS]
+        embedder.fit_projection(list(self.scans["prepared"][chosen]))
+        return Encoder(
+            settings.model_copy(update={"embedding_width": embedder.projection.width}),
+            embedder,
+            simulated=cohort.simulated or any(is_simulated(Path(path)) for path in self.scans["scan"]),
+            trained_on={"name": cohort.name, "digest": self.digest, **self.counts, PREPARATION_KEY: METHOD_VERSION},
+            roster=roster_of(cohort, self.given),
+        )
+
+
 def pretrain(cohort: Cohort, settings: EncoderSettings, checkpoints: Path | None) -> Encoder:
-    """An encoder of `cohort.scans`, less those that fail quality control. No other column plays a part."""
-    given = readable_scans(cohort.scans, skip_bad=False)
-    check_enough_people(cohort, given)
-    scans = given.assign(prepared=prepare_scans(given["scan"], settings.preparation))
-    scans = scans[[scan.quality.passed for scan in scans["prepared"]]]
-    if failed := len(given) - len(scans):
-        log.warning("Pretraining leaves out the %d scans that fail quality control.", failed)
-        check_enough_people(cohort, scans, "scans that pass quality control")
-    scans = scans.assign(person=likely_people(cohort, scans), key=[scan.entry.stem for scan in scans["prepared"]])
-    scans = scans.drop_duplicates("key").sort_values(["person", "key"], ignore_index=True)
-    people = shuffled(scans["person"], settings.seed)
-    scans["held"] = scans["person"].isin(people[: max(1, int(settings.held_out * len(people)))])
-    digest = digest_of(scans["key"].tolist(), scans["held"].tolist())
-
-    augmentation = Augmentation(settings.augmentation, settings.preparation.voxel_mm * settings.pooling)
-    training = Brains(list(scans["prepared"][~scans["held"]]), settings.pooling, augmentation)
-    held_out = Brains(list(scans["prepared"][scans["held"]]), settings.pooling)
-    with seeded(settings.seed):
-        network = ViTVNet(settings.network, settings.input_shape)
-    if settings.network.centred:
-        _centre(network.tokenizer, training)
-    checkpoints = checkpoints and checkpoints / digest_of(digest, settings.model_dump())[:16]
-    history = fit(Reconstruction(network, training, held_out), settings.training, settings.seed, "ViT", checkpoints)
-
-    projection = _principal_axes(network.tokenizer, Brains(list(scans["prepared"]), settings.pooling), settings)
-    errors, example = _measured(network, held_out, _strangers(scans, settings.pooling))
-    counts = {"people": len(people), "scans": len(scans)}
-    metrics = errors | counts | {
-        "held_out_people": scans["person"][scans["held"]].nunique(),
-        "held_out_scans": len(held_out),
-        "scans_failing_qc": failed,
-        "parameters": sum(parameter.numel() for parameter in network.parameters()),
+    """An encoder of `cohort.scans`, less those that fail quality control. No label reaches the network."""
+    run = _Pretraining(cohort, settings)
+    checkpoints = checkpoints and checkpoints / digest_of(run.digest, settings.model_dump())[:16]
+    task = Reconstruction(run.network, run.training, run.held_out)
+    history = fit(task, settings.training, settings.seed, "ViT", checkpoints)
+    errors, example = _measured(run.network, run.held_out, _strangers(run.scans, run.view))
+    metrics = errors | run.counts | {
+        "held_out_people": run.scans["person"][run.scans["held"]].nunique(),
+        "held_out_scans": len(run.held_out),
+        "scans_failing_qc": run.failed,
+        "parameters": sum(parameter.numel() for parameter in run.network.parameters()),
     }  # fmt: skip
-    return Encoder(
-        settings.model_copy(update={"embedding_width": projection.width}),
-        Embedder(network.tokenizer, projection),
-        simulated=cohort.simulated or any(is_simulated(Path(path)) for path in scans["scan"]),
-        trained_on={"name": cohort.name, "digest": digest, **counts, PREPARATION_KEY: METHOD_VERSION},
-        roster=roster_of(cohort, given),
-        record=PretrainingRecord(metrics, history, example),
-    )
+    return replace(run.encoder(), record=PretrainingRecord(metrics, history, run.held_out.scans[-1].voxels(), example))
+
+
+def untrained(cohort: Cohort, settings: EncoderSettings) -> Encoder:
+    """The control for `pretrain`: the same input, centring and projection, round a network with random weights."""
+    return _Pretraining(cohort, settings).encoder()
 
 
 def _centre(tokenizer: Tokenizer, training: Brains) -> None:
     """Registered brains are mostly alike. Without their mean, the network spends itself on how they differ."""
-    indices = range(len(training))
-    mean = sum(map(training.brain, indices), torch.zeros(())) / len(training)
-    variance = np.mean([(training.brain(index) - mean).square().mean().item() for index in indices])
+    sums = sum(
+        (torch.stack([seen, seen.square()]) for seen in map(training.seen, range(len(training)))), torch.zeros(())
+    )
+    mean, squares = sums / len(training)
+    variance = (squares - mean.square()).mean().clamp(min=0)
     tokenizer.mean_brain.copy_(mean)
     tokenizer.spread.fill_(max(float(variance) ** 0.5, 0.01))
 
 
-def _principal_axes(tokenizer: Tokenizer, brains: Brains, settings: EncoderSettings) -> Projection:
-    """Mirror images count too where the network has learned from them: they bring the axes closer to new people."""
-    chosen = np.random.default_rng(settings.seed).permutation(len(brains))[:MAX_PCA_SCANS]
-    flips = [(), (1,)] if settings.augmentation.mirror else [()]
-    tokens = [tokens_of(tokenizer, brain.flip(axes)) for brain in map(brains.brain, chosen) for axes in flips]
-    return Projection.fit(torch.stack(tokens), settings.embedding_width)
-
-
-def _strangers(scans: pd.DataFrame, pooling: int) -> Brains:
+def _strangers(scans: pd.DataFrame, view: View) -> Brains:
     """For each held-out scan, one of the next held-out person, or of a training person if there is no other."""
     held = scans[scans["held"]]
     firsts = (held if held["person"].nunique() > 1 else scans).drop_duplicates("person")
     following = dict(zip(firsts["person"], np.roll(firsts["prepared"], -1), strict=True))
-    return Brains([following[person] for person in held["person"]], pooling)
+    return Brains([following[person] for person in held["person"]], view)
 
 
 @torch.no_grad()
 def _measured(network: ViTVNet, held_out: Brains, strangers: Brains) -> tuple[dict[str, float], tuple[np.ndarray, ...]]:
     """Skips let a decoder ignore its tokens, so each brain is also rebuilt with another person's."""
     device = inference_device()
-    network.to(device)
+    network.to(device).eval()
     ssim = SSIMMetric(spatial_dims=3, data_range=1.0, win_size=SSIM_WINDOW)
     rows = []
     for index in range(len(held_out)):
-        brain, stranger = (brains.brain(index)[None].to(device) for brains in (held_out, strangers))
+        brain, stranger = (brains.seen(index)[None].to(device) for brains in (held_out, strangers))
         tokens, maps = network.tokenizer(brain)
         own, swapped = network.decode(tokens, maps), network.decode(network.tokenizer(stranger)[0], maps)
         rows.append(
@@ -147,5 +133,5 @@ def _measured(network: ViTVNet, held_out: Brains, strangers: Brains) -> tuple[di
                 "mse_swapped_tokens": (swapped - brain).square().mean().item(),
             }
         )
-    inside = brain[0, 0] > 0
-    return pd.DataFrame(rows).mean().to_dict(), tuple((v[0, 0] * inside).cpu().numpy() for v in (brain, own, swapped))
+    example = tuple(held_out.view.picture(seen[0].cpu())[0].numpy() for seen in (brain, own, swapped))
+    return pd.DataFrame(rows).mean().to_dict(), example

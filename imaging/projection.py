@@ -21,13 +21,12 @@ class Projection(nn.Module):
     def width(self) -> int:
         return len(self.axes)
 
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        return (tokens.flatten(-2) - self.mean) @ self.axes.T
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return (features - self.mean) @ self.axes.T
 
     @classmethod
-    def fit(cls, tokens: torch.Tensor, max_width: int) -> Self:
-        """From (scan, place, channel). The most variable axes come first, and their mean variance is 1."""
-        flat = tokens.flatten(1)
+    def fit(cls, flat: torch.Tensor, max_width: int) -> Self:
+        """From (scan, feature). The most variable axes come first, and their mean variance is 1."""
         mean = flat.mean(0)
         _, spreads, axes = torch.linalg.svd(flat - mean, full_matrices=False)
         variances = spreads.square() / len(flat)

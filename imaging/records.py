@@ -15,10 +15,11 @@ PREPARATION_KEY = "preparation_method"
 
 @dataclass(frozen=True)
 class PretrainingRecord:
-    """It names nobody. `example` is a held-out brain, rebuilt from its own tokens, and from another person's."""
+    """It names nobody. `example` is the held-out `brain` as seen, and rebuilt from its own and another's tokens."""
 
     metrics: dict[str, float]
     history: list[dict[str, float]]
+    brain: np.ndarray
     example: tuple[np.ndarray, ...]
 
 

@@ -6,13 +6,15 @@ from typing import Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from cogfuse.core.settings import Settings
-from cogfuse.preprocess.scans.augmentation import AugmentationSettings
+from cogfuse.preprocess.scans.effects import AugmentationSettings
 from cogfuse.preprocess.scans.preparation import PreparationSettings
 from cogfuse.training.task import TrainingSettings
 
 MAX_EMBEDDING_WIDTH = 512
 MAX_TOKENS = 2048
 SSIM_WINDOW = 11
+# Over white matter's intensity: fluid, the cortex's outer edge, grey matter and white matter.
+TISSUE_LEVELS = (0.4, 0.6, 0.8, 1.0)
 
 
 class NetworkSettings(Settings):
@@ -48,7 +50,12 @@ class NetworkSettings(Settings):
 class EncoderSettings(Settings):
     seed: NonNegativeInt
     held_out: float = Field(gt=0, le=0.5)
+    stratified: bool
     pooling: PositiveInt
+    tissue_maps: bool
+    smoothing_mm: float = Field(ge=0, le=16)
+    mirror_weight: float = Field(ge=0, le=0.5)
+    size_weight: float = Field(ge=0, le=1)
     embedding_width: int = Field(gt=0, le=MAX_EMBEDDING_WIDTH)
     preparation: PreparationSettings
     network: NetworkSettings
@@ -60,6 +67,14 @@ class EncoderSettings(Settings):
         return tuple(side // self.pooling for side in self.preparation.shape)
 
     @property
+    def input_mm(self) -> float:
+        return self.preparation.voxel_mm * self.pooling
+
+    @property
+    def channels(self) -> int:
+        return len(TISSUE_LEVELS) if self.tissue_maps else 1
+
+    @property
     def tokens(self) -> int:
         return math.prod(side // self.network.token_side for side in self.input_shape)
 
@@ -68,6 +83,8 @@ class EncoderSettings(Settings):
         step = self.pooling * self.network.token_side
         if any(side % step for side in self.preparation.shape):
             raise ValueError(f"each side of preparation.shape must be a multiple of {step}, the side of a token")
+        if self.tissue_maps and not self.preparation.standard_contrast:
+            raise ValueError("tissue_maps needs preparation.standard_contrast")
         if min(self.input_shape) < SSIM_WINDOW:
             raise ValueError(f"after pooling, each side of a scan must have at least {SSIM_WINDOW} voxels")
         if not 1 < self.tokens <= MAX_TOKENS:

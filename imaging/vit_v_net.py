@@ -33,22 +33,23 @@ class Tokenizer(nn.Module):
     mean_brain: torch.Tensor
     spread: torch.Tensor
 
-    def __init__(self, settings: NetworkSettings, shape: Sequence[int]) -> None:
+    def __init__(self, settings: NetworkSettings, shape: Sequence[int], channels: int) -> None:
         super().__init__()
         self.grid = [side // settings.token_side for side in shape]
-        self.register_buffer("mean_brain", torch.zeros(1, *shape))
+        self.register_buffer("mean_brain", torch.zeros(channels, *shape))
         self.register_buffer("spread", torch.ones(()))
-        self.stem = nn.ModuleList([_stem_stage(1, settings.stem[0], settings.stride)])
-        self.stem.extend(_stem_stage(*channels) for channels in pairwise(settings.stem))
+        self.stem = nn.ModuleList([_stem_stage(channels, settings.stem[0], settings.stride)])
+        self.stem.extend(_stem_stage(*widths) for widths in pairwise(settings.stem))
         side = settings.token_side
-        self.shortcut = nn.Conv3d(1, settings.width, side, side, bias=False) if settings.shortcuts else None
+        self.shortcut = nn.Conv3d(channels, settings.width, side, side, bias=False) if settings.shortcuts else None
         self.patches = nn.Conv3d(settings.stem[-1], settings.width, settings.patch, stride=settings.patch)
         self.positions = nn.Parameter(0.02 * torch.randn(math.prod(self.grid), settings.width))
         self.dropout = nn.Dropout(settings.dropout)
         ratio = (settings.mlp_width + 0.5) / settings.width  # timm rounds the product down
         block = partial(Block, settings.width, settings.heads, mlp_ratio=ratio, qkv_bias=True)
         self.blocks = nn.Sequential(*(block(proj_drop=settings.dropout) for _ in range(settings.layers)))
-        self.norm = nn.LayerNorm(settings.width)
+        # A last norm would hide how far a block lies from the mean brain.
+        self.norm = nn.Identity() if settings.centred else nn.LayerNorm(settings.width)
 
     def forward(self, brains: torch.Tensor) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """Tokens as (scan, place, channel), and the stem's maps from the finest to the coarsest."""
@@ -62,10 +63,10 @@ class Tokenizer(nn.Module):
 
 
 class ViTVNet(nn.Module):
-    def __init__(self, settings: NetworkSettings, shape: Sequence[int]) -> None:
+    def __init__(self, settings: NetworkSettings, shape: Sequence[int], channels: int) -> None:
         super().__init__()
         self.skips = settings.skips
-        self.tokenizer = Tokenizer(settings, shape)
+        self.tokenizer = Tokenizer(settings, shape, channels)
         steps = len(settings.decoder) - 1
         skipped = [*settings.stem, *[settings.stem[-1]] * steps][:steps] if settings.skips else [0] * steps
         self.entry = _convolution(settings.width, settings.decoder[0])
@@ -73,9 +74,11 @@ class ViTVNet(nn.Module):
             nn.Sequential(_convolution(wide + skip, narrow), _convolution(narrow, narrow))
             for (wide, narrow), skip in zip(pairwise(settings.decoder), reversed(skipped), strict=True)
         )
-        self.head = nn.ConvTranspose3d(settings.decoder[-1], 1, settings.stride + 2, settings.stride, padding=1)
+        self.head = nn.ConvTranspose3d(settings.decoder[-1], channels, settings.stride + 2, settings.stride, padding=1)
         side = settings.token_side
-        self.shortcut = nn.ConvTranspose3d(settings.width, 1, side, side, bias=False) if settings.shortcuts else None
+        self.shortcut = (
+            nn.ConvTranspose3d(settings.width, channels, side, side, bias=False) if settings.shortcuts else None
+        )
         for last in filter(None, (self.head, self.shortcut)):  # so that training starts near the mean brain
             nn.init.normal_(last.weight, std=0.01)
 

@@ -14,10 +14,12 @@ from safetensors.numpy import load_file, save
 from cogfuse.core.errors import InputError
 from cogfuse.core.outputs import digest_of, whole_file
 from cogfuse.core.progress import log, track
-from cogfuse.preprocess.scans.headers import scan_digest
+from cogfuse.preprocess.scans.exclusions import lists_for
+from cogfuse.preprocess.scans.headers import excluded_scans, scan_digest
 from cogfuse.preprocess.scans.images import read_scan
 from cogfuse.preprocess.scans.preparation import METHOD_VERSION, PreparationSettings, one_thread_each, prepare_head
 from cogfuse.preprocess.scans.quality import Quality
+from cogfuse.preprocess.scans.subjects import freesurfer_volume, talairach
 from cogfuse.preprocess.scans.template import load_template
 
 MAX_LISTED = 10
@@ -55,6 +57,8 @@ def prepare_scans(paths: Iterable[str], settings: PreparationSettings) -> list[P
             results = jobs(delayed(_prepare)(path, entry, settings) for entry, path in missing.items())
             prepared |= {scan.entry: scan for scan in track(results, "Preparing scans", len(missing))}
     scans = {path: scan for path, entry in entries.items() if (scan := prepared[entry])}
+    for path in excluded_scans(list(scans), lists_for(scans)):
+        scans[path] = PreparedScan(scans[path].entry, scans[path].quality.model_copy(update={"excluded": True}))
     if failed := [
         f"  {path}: {'; '.join(scan.quality.problems)}" for path, scan in scans.items() if scan.quality.problems
     ]:
@@ -64,7 +68,9 @@ def prepare_scans(paths: Iterable[str], settings: PreparationSettings) -> list[P
 
 
 def _entry(path: str, settings: PreparationSettings) -> Path:
-    key = digest_of(scan_digest(path), settings.model_dump(), METHOD_VERSION)
+    placement = talairach(Path(path))
+    content = scan_digest(freesurfer_volume(Path(path)) or path), None if placement is None else placement.tolist()
+    key = digest_of(content, settings.model_dump(), METHOD_VERSION)
     return cache_folder() / key[:2] / f"{key}.safetensors"
 
 
@@ -95,7 +101,7 @@ def _prepare(path: str, entry: Path, settings: PreparationSettings) -> PreparedS
     with FileLock(entry.parent / "lock"):
         if done := _cached(entry):
             return done
-        voxels, quality = prepare_head(read_scan(Path(path)), settings)
+        voxels, quality = prepare_head(read_scan(Path(path)), settings, talairach(Path(path)))
         with whole_file(entry) as temporary:
             stored = {"voxels": np.ascontiguousarray(voxels, np.float16)}
             temporary.write_bytes(save(stored, metadata={"quality": quality.model_dump_json()}))

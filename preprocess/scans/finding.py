@@ -16,9 +16,11 @@ from cogfuse.core.progress import log
 from cogfuse.core.roster import Roster, identify, people_of
 from cogfuse.core.sheets import read_sheet
 from cogfuse.preprocess.scans.dicom import is_dicom
-from cogfuse.preprocess.scans.headers import scan_digest
-from cogfuse.preprocess.scans.images import freesurfer_volume, is_image
+from cogfuse.preprocess.scans.exclusions import LIST_FILE
+from cogfuse.preprocess.scans.headers import excluded_scans, scan_digest
+from cogfuse.preprocess.scans.images import is_image
 from cogfuse.preprocess.scans.names import month_of, name_of, names_another_image
+from cogfuse.preprocess.scans.subjects import freesurfer_volume
 
 # The key of `Cohort.notes` that gives, for each id read from a path, what else it might be. The likeliest is first.
 ALIASES = "aliases"
@@ -77,11 +79,17 @@ def check_enough_people(cohort: Cohort, scans: pd.DataFrame, which: str = "scans
 
 
 def _originals(table: Path) -> Cohort:
-    """A result of `prepare` stands for the scans that it was made from, which are in the cache."""
+    """A result of `prepare` stands for the scans that it was made from, less those on its exclusion list."""
     sheet = read_sheet(table, ["subject"])
     visits = pd.DataFrame(
         {"subject": sheet.ids("subject"), "month": sheet.numbers("month"), "scan": sheet.text("scan")}
     )
+    file = table.with_name(LIST_FILE)
+    if excluded := excluded_scans(list(visits["scan"]), [file] if file.exists() else []):
+        log.warning("Left out %d scans that %s lists: %s.", len(excluded), file, some(sorted(excluded), 3))
+        visits = visits[~visits["scan"].isin(excluded)]
+    if visits.empty:
+        raise InputError(f"{file} excludes every scan. Put a # before those that are to be used.")
     return Cohort(visits.reset_index(drop=True), name="scans")
 
 

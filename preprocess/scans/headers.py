@@ -1,6 +1,7 @@
 """Checks every scan before any slow work, and knows a scan by its content."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from joblib import Parallel, delayed
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.outputs import digest_of, file_digest
 from cogfuse.core.progress import log, track
+from cogfuse.preprocess.scans.exclusions import listed_scans, lists_for
 from cogfuse.preprocess.scans.geometry import BadScan
-from cogfuse.preprocess.scans.images import check_scan, files_of, freesurfer_volume
+from cogfuse.preprocess.scans.images import check_scan, files_of
+from cogfuse.preprocess.scans.subjects import RAW_FIRST, freesurfer_volume
 
 MAX_LISTED = 30
 
@@ -23,6 +26,7 @@ _sound: set[tuple[str, Stamp]] = set()
 def readable_scans(scans: pd.DataFrame, skip_bad: bool) -> pd.DataFrame:
     """The rows whose `scan` can be read. The others are listed in one error or, with `skip_bad`, in a note."""
     paths = list(scans["scan"].unique())
+    excluded_scans(paths, lists_for(paths))  # a faulty list is refused now
     checks = Parallel(n_jobs=-1, require="sharedmem", return_as="generator")(map(delayed(_check), paths))
     problems, assumptions = {}, defaultdict(list)
     for position, (problem, assumption) in enumerate(track(checks, "Checking scans", len(paths))):
@@ -45,12 +49,26 @@ def readable_scans(scans: pd.DataFrame, skip_bad: bool) -> pd.DataFrame:
 
 
 def scan_digest(path: str | Path) -> str:
-    """A digest of the scan's bytes, whatever its files are called. A FreeSurfer subject has its volume's."""
+    """A digest of the scan's bytes, whatever its files are called. A FreeSurfer subject has its rawest volume's."""
+    path = freesurfer_volume(Path(path), RAW_FIRST) or path
     try:
         return _digest(str(path), _stamp(Path(path)))
     except (BadScan, OSError) as problem:
         reason = problem if isinstance(problem, BadScan) else f"cannot be opened: {problem.strerror}"
         raise InputError(f"The scan {path} {reason}.") from problem
+
+
+def excluded_scans(paths: Sequence[str], lists: Iterable[Path]) -> set[str]:
+    """Those of `paths` that are listed, or are copies of a listed scan."""
+    listed = {scan_digest(scan) for file in lists for scan in listed_scans(file)}
+    return {path for path in paths if listed and _digest_if_any(path) in listed}
+
+
+def _digest_if_any(path: str) -> str | None:
+    try:
+        return scan_digest(path)
+    except InputError:
+        return None
 
 
 @cache

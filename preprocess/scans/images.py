@@ -19,9 +19,9 @@ from nibabel.wrapstruct import WrapStructError
 from cogfuse.core.errors import InputError
 from cogfuse.preprocess.scans import dicom
 from cogfuse.preprocess.scans.geometry import BadScan, check_affine, check_shape
+from cogfuse.preprocess.scans.subjects import freesurfer_volume
 
 ENDINGS = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".hdr.gz", ".img", ".img.gz")
-FREESURFER_VOLUMES = ("mri/orig.mgz", "mri/rawavg.mgz", "mri/nu.mgz", "mri/T1.mgz", "mri/norm.mgz", "mri/brainmask.mgz")
 SIMULATED_MARK = b"cogfuse simulated head"
 PREPARED_MARK = b"cogfuse prepared brain"
 MILLIMETRES = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
@@ -44,11 +44,6 @@ class Volume:
 
 def is_image(path: Path) -> bool:
     return path.name.lower().endswith(ENDINGS)
-
-
-def freesurfer_volume(folder: Path) -> Path | None:
-    """The least processed T1 volume of a FreeSurfer or FastSurfer subject."""
-    return next((folder / name for name in FREESURFER_VOLUMES if (folder / name).is_file()), None)
 
 
 def files_of(scan: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """One head to one brain in template space: registration, N4, the brain mask and intensity scaling."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,17 +12,17 @@ from pydantic import Field, PositiveInt, model_validator
 
 from cogfuse.core.settings import Settings
 from cogfuse.preprocess.scans import quality
+from cogfuse.preprocess.scans.contrast import WHITE_MATTER, standard_contrast
 from cogfuse.preprocess.scans.images import Volume
 from cogfuse.preprocess.scans.quality import Quality
-from cogfuse.preprocess.scans.registration import Registration, as_affine
+from cogfuse.preprocess.scans.registration import Registration, as_affine, from_matrix
 from cogfuse.preprocess.scans.template import Grid, blurred, brain_mask, itk_image, tissue
 
 # Raise it with any change to what preparation gives: cached scans and saved encoders depend on it.
-METHOD_VERSION = 1
-WHITE_MATTER = 0.75  # its intensity in a prepared scan, which runs from 0 to 1
+METHOD_VERSION = 3
 # Scale and pitch in degrees. Most brains are smaller than the template's. Later starts are tried until a fit is good.
 STARTS = ((0.88, 0), (0.88, 25), (0.88, -25), (0.78, 0))
-GOOD_MATCH = 0.75
+GOOD_MATCH = 0.7
 BRAIN_MM = (144, 180, 152)
 N4_GRID = Grid.round_brain(8)
 N4_STEPS = (30, 20)
@@ -34,6 +35,7 @@ class PreparationSettings(Settings):
     shape: tuple[Side, Side, Side]
     margin_mm: float = Field(ge=0, le=12)  # any more would take in the face
     bias_correction: bool
+    standard_contrast: bool
     registration_mm: Literal[2, 4]
     registration_samples: PositiveInt = Field(ge=1000)
 
@@ -72,13 +74,22 @@ def one_thread_each() -> Iterator[None]:
         sitk.ProcessObject.SetGlobalWarningDisplay(warnings)
 
 
-def prepare_head(head: Volume, settings: PreparationSettings) -> tuple[np.ndarray, Quality]:
-    """The brain on `settings.grid`, finite whatever the image shows. Call it within `one_thread_each`."""
+def prepare_head(
+    head: Volume, settings: PreparationSettings, placement: np.ndarray | None = None
+) -> tuple[np.ndarray, Quality]:
+    """The brain on `settings.grid`, finite whatever the image shows. Call it within `one_thread_each`.
+
+    `placement`, a matrix from the head's millimetres to MNI space, is the first start of the registration.
+    """
+    known = []
+    if placement is not None:
+        to_head = np.linalg.inv(placement)
+        to_head[:3, 3] -= head.affine[:3, 3]  # the origin is about to be dropped
+        known.append(from_matrix(to_head))
     head = _normalised(head)
     registration = Registration(head, settings.registration_mm, settings.registration_samples)
     fits: list[_Fit] = []
-    for scale, pitch in STARTS:
-        start = registration.start(scale, pitch)
+    for start in itertools.chain(known, itertools.starmap(registration.start, STARTS)):
         transform = as_affine(start)
         with suppress(RuntimeError):  # the start is then judged, and fails
             transform = registration.fit(start)
@@ -89,6 +100,8 @@ def prepare_head(head: Volume, settings: PreparationSettings) -> tuple[np.ndarra
     grid = settings.grid
     voxels = grid.sample(blurred(head, grid.voxel_mm), fit.transform)
     voxels = voxels / np.exp(grid.sample(quality.GRID.image(fit.log_bias))) * (WHITE_MATTER / fit.white_matter)
+    if settings.standard_contrast:
+        voxels = standard_contrast(voxels, grid)
     return np.clip(voxels, 0, 1) * brain_mask(grid, settings.margin_mm), fit.quality
 
 
@@ -111,7 +124,7 @@ def _judged(head: Volume, coarse: Volume, transform: sitk.AffineTransform, bias_
     voxels = voxels / np.exp(log_bias)
     # The upper quartile stays in white matter when ventricles or lesions take over part of the mask.
     white_matter = float(np.percentile(voxels[tissue("white", grid) > 0.9], 75))
-    verdict = quality.assess(voxels, in_view, np.reshape(transform.GetMatrix(), (3, 3)))
+    verdict = quality.assess(voxels, white_matter, in_view, np.reshape(transform.GetMatrix(), (3, 3)))
     return _Fit(transform, log_bias, max(white_matter, 1e-3), verdict)
 
 

@@ -1,13 +1,13 @@
 """Whether a prepared scan is a whole T1 brain in the right place. An atrophic brain passes."""
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from scipy import ndimage
 
 from cogfuse.preprocess.scans.template import Grid, brain_mask, distance_from_ventricles, tissue
 
 GRID = Grid.round_brain(4)
-OUTLINE_MM = 6  # beyond the brain: fluid and bone, dark in everyone
+OUTLINE_MM = 4  # beyond the brain: fluid and bone, dark in everyone
 VENTRICLE_REACH_MM = 12
 INTERIOR_MM = -4
 DETAIL_BLUR = 2  # voxels
@@ -25,10 +25,12 @@ class Quality(BaseModel, frozen=True):
     size: float  # the brain's volume over the template's
     stretch: float  # the largest of the three scalings over the smallest
     contrast: float  # white matter's intensity over grey matter's
+    excluded: bool = Field(default=False, exclude=True)  # by a person's list, which is never cached
 
     @property
     def problems(self) -> list[str]:
         checks = {
+            "is on an exclusion list": not self.excluded,
             "does not match the template": self.match >= MIN_MATCH and self.detail >= MIN_DETAIL,
             "part of the brain is outside the image": self.coverage >= MIN_COVERAGE,
             "the fit is too large or too small for a brain": SIZES[0] <= self.size <= SIZES[1],
@@ -42,7 +44,7 @@ class Quality(BaseModel, frozen=True):
         return not self.problems
 
 
-def assess(voxels: np.ndarray, in_view: np.ndarray, matrix: np.ndarray) -> Quality:
+def assess(voxels: np.ndarray, white_matter: float, in_view: np.ndarray, matrix: np.ndarray) -> Quality:
     """`voxels` and `in_view` are on GRID, and `matrix` is the linear part of the fit."""
     # Large ventricles lower a plain correlation as far as a failed fit does, so their surroundings do not count.
     judged = (distance_from_ventricles(GRID) > VENTRICLE_REACH_MM) & in_view
@@ -51,6 +53,7 @@ def assess(voxels: np.ndarray, in_view: np.ndarray, matrix: np.ndarray) -> Quali
     white, grey = (voxels[judged & (tissue(kind, GRID) > 0.7)] for kind in ("white", "grey"))
     scalings = np.linalg.svd(matrix, compute_uv=False)
     has_tissue = len(white) and len(grey) and np.median(grey) > 0
+    voxels = voxels.clip(max=white_matter)  # or a little bright fat would outweigh the whole brain
     return Quality(
         match=_correlation(voxels[compared], template[compared]),
         detail=_correlation(_detail(voxels, interior), _detail(template, interior)),

@@ -23,7 +23,7 @@ class Registration:
 
     def __init__(self, head: Volume, finest_mm: int, samples: int) -> None:
         self.samples = samples
-        self.affine_levels = sorted({4, finest_mm}, reverse=True)
+        self.finest_mm = finest_mm
         corners = np.array(list(itertools.product(*((0, side - 1) for side in head.voxels.shape))))
         corners = corners @ head.affine[:3, :3].T + head.affine[:3, 3]
         self.levels: dict[int, Volume] = {}
@@ -40,14 +40,16 @@ class Registration:
         shift = _crown_centre(Volume(sitk.GetArrayFromImage(largest).T, head.affine)) - centre
         return sitk.Similarity3DTransform(scale, (1, 0, 0), np.radians(pitch_degrees), shift, centre)
 
-    def fit(self, start: sitk.Similarity3DTransform) -> sitk.AffineTransform:
-        """Raises RuntimeError where the scan and the template hardly overlap."""
-        similarity = sitk.Similarity3DTransform(start)
-        for mm in (8, 4):
-            self._descend(similarity, mm, margin_mm=0)
-        affine = as_affine(similarity)
-        for mm in self.affine_levels:
-            self._descend(affine, mm, AFFINE_MARGIN_MM)
+    def fit(self, start: sitk.Similarity3DTransform | sitk.AffineTransform) -> sitk.AffineTransform:
+        """An affine start is taken to be close. Raises RuntimeError where the scan and the template hardly overlap."""
+        if isinstance(start, sitk.Similarity3DTransform):
+            start = sitk.Similarity3DTransform(start)
+            for mm in (8, 4):
+                self._descend(start, mm, margin_mm=0)
+        affine = as_affine(start)
+        self._descend(affine, 4, AFFINE_MARGIN_MM)
+        if self.finest_mm < 4:  # the brain's inside alone can then hold the fit, with or without a skull
+            self._descend(affine, self.finest_mm, margin_mm=0)
         return affine
 
     def _descend(self, transform: sitk.Transform, mm: int, margin_mm: float) -> None:
@@ -67,8 +69,14 @@ class Registration:
         method.Execute(grid.image(tissue("t1", grid)), blurred(self.levels[mm], mm))
 
 
-def as_affine(similarity: sitk.Similarity3DTransform) -> sitk.AffineTransform:
-    return sitk.AffineTransform(similarity.GetMatrix(), similarity.GetTranslation(), similarity.GetCenter())
+def as_affine(transform: sitk.Similarity3DTransform | sitk.AffineTransform) -> sitk.AffineTransform:
+    return sitk.AffineTransform(transform.GetMatrix(), transform.GetTranslation(), transform.GetCenter())
+
+
+def from_matrix(matrix: np.ndarray) -> sitk.AffineTransform:
+    """Centred on the brain, so that a change of scale or angle does not also move it."""
+    linear, shift = matrix[:3, :3], matrix[:3, 3]
+    return sitk.AffineTransform(linear.ravel(), linear @ BRAIN_CENTRE + shift - BRAIN_CENTRE, BRAIN_CENTRE)
 
 
 def _crown_centre(mask: Volume) -> np.ndarray:

@@ -39,17 +39,18 @@ def numbers(encoder, *paths):
 def test_the_paper_recipe_has_the_published_size():
     paper = settings("paper")
     with torch.device("meta"):
-        network, brain = ViTVNet(paper.network, paper.input_shape), torch.zeros(1, 1, *paper.input_shape)
+        network, brain = ViTVNet(paper.network, paper.input_shape, 1), torch.zeros(1, 1, *paper.input_shape)
         assert network.tokenizer(brain)[0].shape == (1, 210, 252)
         assert network(brain).shape == brain.shape
     assert round(sum(parameter.numel() for parameter in network.parameters()) / 1e6, 1) == 31.6
 
 
-@pytest.mark.parametrize("config", [None, "demo", "tiny"])
+@pytest.mark.parametrize("config", [None, "tiny"])
 @pytest.mark.parametrize("skips", [False, True])
 def test_every_weight_is_trained_and_only_skips_bypass_the_tokens(config, skips):
     chosen = settings(config, f"network.skips={skips}")
-    network, brain = ViTVNet(chosen.network, chosen.input_shape), torch.rand(1, 1, *chosen.input_shape)
+    network = ViTVNet(chosen.network, chosen.input_shape, chosen.channels)
+    brain = torch.rand(1, chosen.channels, *chosen.input_shape)
     tokens, maps = network.tokenizer(brain)
     rebuilt = network.decode(tokens, maps)
     rebuilt.square().mean().backward()
@@ -63,6 +64,7 @@ def test_the_projection_keeps_where_a_change_lies():
     tokens = 5 + 0.01 * torch.randn(60, 12, 6, generator=generator)
     tokens[:, 3, 0] += amounts[:, 0]
     tokens[:, 9, 0] += amounts[:, 1]  # the mean of the tokens could not tell this from the first
+    tokens = tokens.flatten(1)
     assert Projection.fit(tokens[:5], max_width=9).width == 4
     projection = Projection.fit(tokens[:40], max_width=2)
     weights = torch.linalg.lstsq(projection(tokens[:40]), amounts[:40] - amounts[:40].mean(0)).solution
@@ -131,7 +133,7 @@ def test_pretraining_splits_by_person_and_leaves_out_failed_scans(head_files, tm
 
 
 def test_training_makes_the_decoder_rely_on_the_tokens(heads):
-    chosen = settings("tiny", "training.epochs=25", "training.learning_rate=0.01", "augmentation.share=0")
+    chosen = settings("tiny", "training.epochs=25", "training.learning_rate=0.01")
     record = pretraining.pretrain(cogfuse.read_cohort(heads), chosen, None).record
     assert record.history[-1]["mse"] < 0.8 * record.history[0]["mse"]
     assert record.metrics["mse_own_tokens"] < record.metrics["mse_swapped_tokens"]

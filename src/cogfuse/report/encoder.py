@@ -1,7 +1,11 @@
 """The page that says how an encoder's pretraining went. It names no participant."""
 
+import math
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
@@ -9,22 +13,29 @@ from cogfuse.core.manifest import Manifest
 from cogfuse.imaging.records import PretrainingRecord
 from cogfuse.preprocess.scans.template import Grid
 from cogfuse.report.page import Page
-from cogfuse.report.quality import draw_planes
+from cogfuse.report.quality import draw_planes, plane
 
 TOKENS_MATTER = 1.05  # the error with another person's tokens over the error with one's own
-EXAMPLE_ROWS = ("Scan", "Own tokens", "Another's tokens")
+EXAMPLE_ROWS = ("As seen", "Own tokens", "Another's tokens")
+AXIAL = 2
+EFFECTS_A_ROW = 5
+
+Effects = Iterable[tuple[str, np.ndarray]]
 
 
-def write_encoder_page(record: PretrainingRecord, manifest: Manifest, path: Path) -> None:
+def write_encoder_page(record: PretrainingRecord, effects: Effects, manifest: Manifest, path: Path) -> None:
     metrics, settings = record.metrics, manifest.settings
     provenance = {"seed": settings["seed"], "scans": manifest.trained_on["digest"][:12], "model": manifest.digest[:12]}
     page = Page("Pretraining of the image encoder", provenance)
     if manifest.simulated:
         page.notice("This encoder was trained on simulated data. Its figures say nothing about real scans.")
     voxel_mm = settings["preparation"]["voxel_mm"] * settings["pooling"]
+    target = "maps of four tissues" if settings["tissue_maps"] else "intensities"
+    target += f", smoothed by {settings['smoothing_mm']:g} mm," if settings["smoothing_mm"] else ""
     page.text(
-        f"A ViT-V-Net of {metrics['parameters']:,} parameters learned to rebuild brains at {voxel_mm:g} mm for "
-        f"{len(record.history)} epochs. Of {metrics['scans']} scans of {metrics['people']} people, "
+        f"A ViT-V-Net of {metrics['parameters']:,} parameters learned to rebuild {target} "
+        f"at {voxel_mm:g} mm for {len(record.history)} epochs. "
+        f"Of {metrics['scans']} scans of {metrics['people']} people, "
         f"{metrics['held_out_scans']} scans of {metrics['held_out_people']} people were held out. "
         f"Another {metrics['scans_failing_qc']} failed quality control. "
         f"The embedding has {settings['embedding_width']} numbers."
@@ -35,7 +46,7 @@ def write_encoder_page(record: PretrainingRecord, manifest: Manifest, path: Path
         "SSIM": [metrics["ssim"], metrics["ssim_swapped_tokens"]],
         "Mean squared error": [metrics["mse_own_tokens"], metrics["mse_swapped_tokens"]],
     }
-    page.table(pd.DataFrame(scores), "Over the whole volume, with intensities from 0 to 1.")
+    page.table(pd.DataFrame(scores), f"Against the {target} over the whole volume. Values run from 0 to 1.")
     if metrics["mse_swapped_tokens"] < TOKENS_MATTER * metrics["mse_own_tokens"]:
         page.notice(
             "The decoder does about as well with another person's tokens, so the SSIM says nothing about the "
@@ -55,4 +66,24 @@ def write_encoder_page(record: PretrainingRecord, manifest: Manifest, path: Path
         axis.set(xlabel="Epoch", ylabel="Mean squared error")
         axis.xaxis.set_major_locator(MaxNLocator(integer=True))
         axis.legend()
+    _draw_effects(page, record.brain, effects, settings)
     page.write(path)
+
+
+def _draw_effects(page: Page, brain: np.ndarray, effects: Effects, settings: dict[str, Any]) -> None:
+    grid, chances = Grid(settings["preparation"]["voxel_mm"], brain.shape), settings["augmentation"]["chances"]
+    page.heading("Augmentation")
+    caption = (
+        "One draw of each effect on that brain, with its chance in training. Below each is the change that it makes, "
+        "red for brighter, and the largest such change. Left is on the left."
+    )
+    rows = math.ceil(len(chances) / EFFECTS_A_ROW)
+    with page.figure(caption, height=4 * rows) as figure:
+        axes = figure.subplots(2 * rows, EFFECTS_A_ROW, subplot_kw={"xticks": [], "yticks": [], "frame_on": False})
+        for (name, changed), above, below in zip(effects, axes[::2].flat, axes[1::2].flat, strict=False):
+            change = plane(changed - brain, grid, AXIAL)
+            largest = max(float(np.abs(change).max()), 1e-6)
+            above.imshow(plane(changed, grid, AXIAL), cmap="gray", vmin=0, vmax=1, origin="lower")
+            above.set_title(f"{name}: {chances[name]:.0%}" if chances[name] else f"{name}: not used")
+            below.imshow(change, cmap="RdBu_r", vmin=-largest, vmax=largest, origin="lower")
+            below.set_xlabel(f"up to {largest:.2f}")

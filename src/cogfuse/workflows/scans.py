@@ -16,6 +16,7 @@ from cogfuse.core.progress import is_main_process, log, track
 from cogfuse.core.settings import Config, Overrides, load_settings, resolve_settings, validated
 from cogfuse.imaging.records import read_encoder_manifest
 from cogfuse.preprocess.scans.cache import prepare_scans
+from cogfuse.preprocess.scans.exclusions import LIST_FILE, listed_scans, write_list
 from cogfuse.preprocess.scans.finding import PREPARED_TABLE, check_enough_people, find_scans
 from cogfuse.preprocess.scans.headers import readable_scans
 from cogfuse.preprocess.scans.images import PREPARED_MARK
@@ -36,11 +37,13 @@ def prepare(
     skip_bad: bool = False,
     overwrite: bool = False,
 ) -> pd.DataFrame:
-    """Write each brain in template space, `scans.csv` and the quality-control page. Returns that table."""
+    """Write each brain in template space, `scans.csv`, an exclusion list and the quality page. Returns that table."""
     settings = load_settings(PreparationSettings, "preparation", config, overrides)
     check_folder_is_free(Path(out), overwrite)
     table = readable_scans(find_scans(scans).scans, skip_bad)[SCAN_COLUMNS]
-    from cogfuse.report.quality import write_quality_page
+    earlier_list = Path(out) / LIST_FILE
+    kept = listed_scans(earlier_list) if earlier_list.exists() else []  # someone's work, which --overwrite must keep
+    from cogfuse.report.quality import worst_first, write_quality_page
 
     with result_folder(Path(out), overwrite) as workspace:
         prepared = prepare_scans(table["scan"], settings)
@@ -57,6 +60,7 @@ def prepare(
             image.header["descrip"] = PREPARED_MARK
             nib.save(image, workspace.folder / table["prepared"][row])
         write_table(table, workspace.folder / PREPARED_TABLE)
+        write_list(workspace.folder / LIST_FILE, kept, worst_first(table)["scan"])
         write_quality_page(table, prepared, settings, workspace.folder / "report.html")
     log.info("%d of %d scans pass. Look at them in %s.", table["qc_pass"].sum(), len(table), Path(out) / "report.html")
     return table
@@ -101,6 +105,7 @@ def pretrain_vit(
         scans, out, config=config, overrides=overrides, skip_bad=skip_bad, overwrite=overwrite
     )
     from cogfuse.imaging.pretraining import pretrain
+    from cogfuse.preprocess.scans.augmentation import Augmentation
     from cogfuse.report.encoder import write_encoder_page
 
     if cohort is None:
@@ -114,7 +119,9 @@ def pretrain_vit(
         encoder.write(workspace.folder)
         # Written once the model is sealed: they are not part of it, and the page shows a participant's brain.
         write_json(encoder.record.metrics, workspace.folder / "metrics.json")
-        write_encoder_page(encoder.record, read_manifest(workspace.folder), workspace.folder / "report.html")
+        augmentation = Augmentation(settings.augmentation, settings.preparation.voxel_mm)
+        effects = augmentation.examples(encoder.record.brain, settings.seed)
+        write_encoder_page(encoder.record, effects, read_manifest(workspace.folder), workspace.folder / "report.html")
     log.info(
         "Held-out SSIM is %(ssim).3f. The error is %(mse_own_tokens).5f with a scan's own tokens "
         "and %(mse_swapped_tokens).5f with another person's.",

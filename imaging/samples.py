@@ -1,0 +1,69 @@
+"""The scans that pretraining learns from, and those that it is measured on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+
+from cogfuse.core.cohort import Cohort
+from cogfuse.core.progress import log
+from cogfuse.core.splits import shuffled
+from cogfuse.imaging.encoder import network_input
+from cogfuse.imaging.settings import EncoderSettings
+from cogfuse.imaging.view import View
+from cogfuse.preprocess.scans.augmentation import Augmentation
+from cogfuse.preprocess.scans.cache import PreparedScan, prepare_scans
+from cogfuse.preprocess.scans.finding import check_enough_people, likely_people
+from cogfuse.training.task import Batch
+
+STRATA = ["dx", "sex", "age"]
+
+
+class Brains:
+    """Samples that are read from the cache batch by batch."""
+
+    def __init__(self, scans: Sequence[PreparedScan], view: View, augmentation: Augmentation | None = None) -> None:
+        self.scans, self.view, self.augmentation = list(scans), view, augmentation
+
+    def __len__(self) -> int:
+        return len(self.scans)
+
+    def seen(self, index: int) -> torch.Tensor:
+        return self.view.forward(network_input(self.scans[index], 1))
+
+    def batch(self, indices: np.ndarray, rng: np.random.Generator) -> Batch:
+        shown, target = map(torch.stack, zip(*(self._pair(index, rng) for index in indices), strict=True))
+        return {"shown": shown, "target": target}
+
+    def _pair(self, index: int, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
+        brain = network_input(self.scans[index], 1)
+        shown, target = self.augmentation(brain, rng) if self.augmentation else (brain, brain)
+        seen = self.view(target)
+        return seen if shown is target else self.view(shown), seen
+
+
+def split_scans(cohort: Cohort, given: pd.DataFrame, settings: EncoderSettings) -> tuple[pd.DataFrame, int]:
+    """The distinct scans that pass quality control, with `prepared`, `person`, `key` and `held`; and how many fail."""
+    check_enough_people(cohort, given)
+    scans = given.assign(prepared=prepare_scans(given["scan"], settings.preparation))
+    scans = scans[[scan.quality.passed for scan in scans["prepared"]]]
+    if failed := len(given) - len(scans):
+        log.warning("Pretraining leaves out the %d scans that fail quality control.", failed)
+        check_enough_people(cohort, scans, "scans that pass quality control")
+    scans = scans.assign(person=likely_people(cohort, scans), key=[scan.entry.stem for scan in scans["prepared"]])
+    scans = scans.drop_duplicates("key").sort_values(["person", "key"], ignore_index=True)
+    people = shuffled(scans["person"], settings.seed)
+    count = max(1, int(settings.held_out * len(people)))
+    held = _stratified(cohort, scans, people, count, settings.seed) if settings.stratified else people[:count]
+    return scans.assign(held=scans["person"].isin(held)), failed
+
+
+def _stratified(cohort: Cohort, scans: pd.DataFrame, people: list[str], count: int, seed: int) -> list[str]:
+    """People at even steps through an ordering by first diagnosis, sex and age, so that no stratum is too small."""
+    firsts = cohort.visits.reindex(columns=["subject", *STRATA]).groupby("subject").first()
+    if absent := [name for name in STRATA if firsts[name].isna().all()]:
+        log.warning("The split cannot be stratified by %s, which the scans' table does not give.", " or ".join(absent))
+    ordered = scans.join(firsts, on="subject").groupby("person")[STRATA].first().loc[people].sort_values(STRATA)
+    steps = (np.arange(count) + np.random.default_rng(seed).random()) * len(people) / count
+    return list(ordered.index[steps.astype(int)])
