@@ -121,7 +121,7 @@ def test_codes_that_leave_censoring_open_are_refused():
     [
         ("FollowUpYears", 1 / 12, None, "years", 90),
         ("t", 365.25 / 12, "days", "days", 90),
-        ("t", 1, None, "months", 90),
+        ("t", 1, None, None, 90),
         ("t", 1 / 12, None, None, 7.5),
         ("t", 30, None, None, 2700),
     ],

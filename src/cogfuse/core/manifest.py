@@ -81,7 +81,7 @@ def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
     if not path.is_file():
         state = f"has no {MANIFEST_FILE}, so it is not a saved model" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {state}. Give a folder written by `cogfuse train` or `cogfuse pretrain-vit`.")
+        raise InputError(f"{folder} {state}. Give a folder from `train`, `survival` or `pretrain-vit`.")
     content = _read_json(path)
     if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > FORMAT_VERSION:
         raise InputError(

@@ -17,8 +17,6 @@ from cogfuse.tabular.survival.inputs.data import FOLLOW_UP_OF_ZERO, Layout, Surv
 
 MONTHS_IN = {"days": 12 / 365.25, "weeks": 7 * 12 / 365.25, "months": 1.0, "years": 12.0}
 UNIT_WORDS = {"days": "days?", "weeks": "weeks?|wks?", "months": "months?|mos?", "years": "years?|yrs?"}
-# A longest follow-up in this range is too long for years and too short for days.
-PLAUSIBLE_MONTHS = (30, 480)
 LONGEST_MONTHS = 1500
 
 
@@ -108,8 +106,6 @@ def _times(sheet: Sheet, column: str, stated: str | None) -> tuple[np.ndarray, s
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", header)
     in_name = [unit for unit, spelt in UNIT_WORDS.items() if any(re.fullmatch(spelt, w.lower()) for w in words)]
     unit = stated or (in_name[0] if len(in_name) == 1 else None)
-    if unit is None and PLAUSIBLE_MONTHS[0] <= times.max() <= PLAUSIBLE_MONTHS[1]:
-        return times.to_numpy(), "months", f"'{header}' is taken to be in months. If it is not, give --time-unit."
     if unit is None:
         return times.to_numpy(), None, f"Horizons are in the unit of '{header}'. Give --time-unit to have months."
     months = (times * MONTHS_IN[unit]).round(8)
