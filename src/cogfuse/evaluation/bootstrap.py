@@ -48,4 +48,6 @@ def gains(rows: pd.DataFrame, rival: pd.DataFrame, draws: pd.DataFrame | None = 
     signs = pd.Series({score: 1 if higher_is_better(score) else -1 for score in own}, dtype=float)
     own_draws = resampled_scores(rows) if draws is None else draws
     limits = confidence_intervals((own_draws - resampled_scores(rival)) * signs)
-    return {score: {"gain": (own[score] - other[score]) * signs[score], "ci95": limits.get(score)} for score in own}
+    return {
+        score: {"gain": float((own[score] - other[score]) * signs[score]), "ci95": limits.get(score)} for score in own
+    }

@@ -76,6 +76,7 @@ def _by_horizon(page: Page, model: str, evaluation: Evaluation) -> None:
     years, shown = evaluation.subgroups[evaluation.subgroups["by"] == "Years ahead"], _headlines(evaluation)
     if not shown:
         return
+    years = years.dropna(subset="people")
     with page.figure("Scores by horizon.", width=max(5, 3.1 * len(shown))) as figure:
         for axes, score in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
             axes.plot(years["group"].astype(int), years[score], marker=MARKERS[0], label=model)

@@ -80,4 +80,4 @@ def _cell(value: Any) -> str:
         return NO_VALUE
     if isinstance(value, float):
         return f"{value:,.0f}" if value.is_integer() or abs(value) >= 1000 else f"{value:#.3g}".rstrip(".")
-    return str(value)
+    return f"{value:,}" if type(value) is int else str(value)

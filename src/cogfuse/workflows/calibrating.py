@@ -39,7 +39,7 @@ def calibrate(
             f"{local.name} is too small: it needs {FEWEST_PEOPLE} people with {some(schema.targets)} at a later visit."
         )
     if rest := [name for name in schema.targets if name not in covered]:
-        log.warning("%s has too little follow-up of %s, which stay as they were.", local.name, some(rest))
+        log.warning("%s has too little follow-up to adjust: %s.", local.name, some(rest))
     trained = opened.load()
     sites = [*trained.manifest.trained_on.get("sites", []), {"name": local.name, "people": people.nunique()}]
     changes = {

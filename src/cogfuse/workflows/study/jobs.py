@@ -14,6 +14,7 @@ from joblib import Parallel, delayed
 from cogfuse.core.errors import CogfuseError
 from cogfuse.core.outputs import Workspace, digest_of, result_folder, write_json
 from cogfuse.core.progress import log, track
+from cogfuse.registry import model_class
 
 DONE, FAILED, NOT_APPLICABLE = "done", "failed", "not applicable"
 
@@ -56,14 +57,20 @@ def run_jobs(jobs: Sequence[Job], processes: int, description: str) -> list[Outc
     outcomes = {number: _kept(job) for number, job in enumerate(jobs) if job.folder.exists()}
     waiting = [number for number in range(len(jobs)) if number not in outcomes]
     log.info("%s: %d jobs, of which %d were already finished.", description, len(jobs), len(outcomes))
-    results = Parallel(processes, return_as="generator_unordered", batch_size=1)(
-        delayed(_attempt)(number, jobs[number]) for number in waiting
-    )
+    models = sorted({job.model for job in jobs})
+    pool = Parallel(processes, return_as="generator_unordered", batch_size=1, initializer=_load, initargs=(models,))
+    results = pool(delayed(_attempt)(number, jobs[number]) for number in waiting)
     for number, outcome in track(results, description, len(waiting)):
         outcomes[number] = outcome
         if outcome.status == FAILED:
             log.error("Failed: %s. %s", jobs[number].title, outcome.reason)
     return [outcomes[number] for number in range(len(jobs))]
+
+
+def _load(models: list[str]) -> None:
+    """joblib takes a worker that grows after its first job for a leak, and restarts it. So libraries load first."""
+    for name in models:
+        model_class(name)
 
 
 def _kept(job: Job) -> Outcome:
