@@ -92,7 +92,8 @@ def pretrain(cohort: Cohort, settings: EncoderSettings, checkpoints: Path | None
 
 def untrained(cohort: Cohort, settings: EncoderSettings) -> Encoder:
     """The control for `pretrain`: the same input, centring and projection, round a network with random weights."""
-    return _Pretraining(cohort, settings).encoder()
+    encoder = _Pretraining(cohort, settings).encoder()
+    return replace(encoder, trained_on=encoder.trained_on | {"untrained": True})
 
 
 def _centre(tokenizer: Tokenizer, training: Brains) -> None:

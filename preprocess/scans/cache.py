@@ -41,8 +41,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("COGFUSE_CACHE") or f"{user_cache}/cogfuse").expanduser() / "scans"
 
 
-def prepare_scans(paths: Iterable[str], settings: PreparationSettings) -> list[PreparedScan]:
-    """One for each path, in order. The scans must be readable; those that fail quality control are named in a note."""
+def prepare_scans(
+    paths: Iterable[str], settings: PreparationSettings, lists: Iterable[Path] = ()
+) -> list[PreparedScan]:
+    """One for each path, in order. The scans must be readable; those that fail quality control are named in a note.
+
+    `lists` are exclusion lists beyond those that every command finds.
+    """
     paths = list(paths)
     entries = {path: _entry(path, settings) for path in paths}
     prepared = {entry: _cached(entry) for entry in entries.values()}
@@ -57,7 +62,7 @@ def prepare_scans(paths: Iterable[str], settings: PreparationSettings) -> list[P
             results = jobs(delayed(_prepare)(path, entry, settings) for entry, path in missing.items())
             prepared |= {scan.entry: scan for scan in track(results, "Preparing scans", len(missing))}
     scans = {path: scan for path, entry in entries.items() if (scan := prepared[entry])}
-    for path in excluded_scans(list(scans), lists_for(scans)):
+    for path in excluded_scans(list(scans), [*lists_for(scans), *lists]):
         scans[path] = PreparedScan(scans[path].entry, scans[path].quality.model_copy(update={"excluded": True}))
     if failed := [
         f"  {path}: {'; '.join(scan.quality.problems)}" for path, scan in scans.items() if scan.quality.problems

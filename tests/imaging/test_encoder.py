@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -16,6 +17,7 @@ from cogfuse.core.settings import load_settings
 from cogfuse.imaging import pretraining
 from cogfuse.imaging.encoder import Encoder, EncoderSettings
 from cogfuse.imaging.projection import Projection
+from cogfuse.imaging.view import View
 from cogfuse.imaging.vit_v_net import ViTVNet
 from cogfuse.preprocess.scans.cache import prepare_scans
 from cogfuse.preprocess.scans.headers import scan_digest
@@ -43,6 +45,14 @@ def test_the_paper_recipe_has_the_published_size():
         assert network.tokenizer(brain)[0].shape == (1, 210, 252)
         assert network(brain).shape == brain.shape
     assert round(sum(parameter.numel() for parameter in network.parameters()) / 1e6, 1) == 31.6
+
+
+def test_the_gpu_recipe_is_the_default_method_on_finer_scans():
+    gpu, default = settings("gpu"), settings(None)
+    with torch.device("meta"):
+        network, seen = ViTVNet(gpu.network, gpu.input_shape, gpu.channels), torch.zeros(1, 4, *gpu.input_shape)
+        assert network(seen).shape == seen.shape
+    assert (gpu.preparation.voxel_mm, gpu.tokens, gpu.network.skips) == (1, default.tokens, False)
 
 
 @pytest.mark.parametrize("config", [None, "tiny"])
@@ -91,6 +101,43 @@ def test_one_asymmetric_head_in_any_orientation_and_scale_is_one_embedding(encod
         np.testing.assert_array_equal(embedded[other], embedded[0])
     distances = np.linalg.norm(embedded - embedded[0], axis=1)
     assert distances[3] < distances[4:].min() / 10
+
+
+def test_a_real_head_is_one_embedding_from_its_raw_scan_and_its_freesurfer_folder(data):
+    """With the default preparation and tissue maps. The network is untrained, since training takes minutes."""
+    aomic = data / "freesurfer/fs60_aomic"
+    paths = [aomic / "sub-0001/mri/orig.mgz", aomic / "sub-0001", aomic / "sub-0002"]
+    others = sorted((data / "scans/ixi/T1").iterdir())[:3]
+    control = pretraining.untrained(cogfuse.read_cohort(rows(*others, paths[2])), settings(None))
+    embedded = numbers(control, *paths, *others)
+    distances = np.linalg.norm(embedded - embedded[0], axis=1)
+    assert 0 < distances[1] < distances[2:].min() / 2
+
+
+def test_the_embedding_tells_a_head_from_its_mirror_image_and_from_a_smaller_copy(encoder, head_files):
+    scan = prepare_scans(head_files[:1], encoder.settings.preparation)[0]
+    smaller = replace(scan, quality=scan.quality.model_copy(update={"size": scan.quality.size * 0.8}))
+    assert (encoder.embedder(scan) - encoder.embedder(smaller)).norm() > 0.01
+    own, mirrored = encoder.embedder._tokens(scan)
+    assert (own - mirrored).norm() > 0.01 * (own - own.mean()).norm()
+
+
+def test_tissue_maps_tell_grey_matter_from_a_mix_with_the_same_mean():
+    view = View(settings("tiny", "pooling=2", "smoothing_mm=0", "preparation.shape=[32, 32, 32]"))
+    grey, mix = torch.full((2, 1, 32, 32, 32), 0.525)
+    mix[:, ::2], mix[:, 1::2] = 0.3, 0.75
+    torch.testing.assert_close(view(grey)[:, 0, 0, 0], torch.tensor([0, 0.5, 0.5, 0]))
+    torch.testing.assert_close(view(mix)[:, 0, 0, 0], torch.tensor([0.5, 0, 0, 0.5]))
+    torch.testing.assert_close(view.picture(view(mix)), view.picture(view(grey)))
+
+
+def test_the_untrained_control_takes_no_step_and_says_so(heads, encoder, tmp_path, run):
+    assert run("pretrain-vit", heads, "--config", "tiny", "--untrained", "--out", tmp_path / "U")[0] == 0
+    control = Encoder.read(tmp_path / "U")
+    assert control.trained_on == encoder.trained_on | {"untrained": True}
+    assert not (tmp_path / "U/metrics.json").exists()
+    assert torch.equal(control.embedder.tokenizer.mean_brain, encoder.embedder.tokenizer.mean_brain)
+    assert not torch.equal(control.embedder.tokenizer.positions, encoder.embedder.tokenizer.positions)
 
 
 def test_an_embedding_does_not_depend_on_the_other_scans(encoder, head_files):

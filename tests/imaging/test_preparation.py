@@ -9,8 +9,9 @@ from cogfuse.core.errors import InputError
 from cogfuse.core.settings import load_settings
 from cogfuse.preprocess.scans import cache
 from cogfuse.preprocess.scans.cache import prepare_scans
+from cogfuse.preprocess.scans.contrast import standard_contrast
 from cogfuse.preprocess.scans.finding import find_scans
-from cogfuse.preprocess.scans.headers import readable_scans
+from cogfuse.preprocess.scans.headers import readable_scans, scan_digest
 from cogfuse.preprocess.scans.images import Volume, read_scan
 from cogfuse.preprocess.scans.preparation import PreparationSettings, one_thread_each, prepare_head
 from cogfuse.preprocess.scans.template import Grid, brain_mask, tissue
@@ -42,6 +43,31 @@ def test_a_known_pose_size_and_bias_are_undone():
     assert quality.size == pytest.approx(0.85 * 0.95 * 0.9, rel=0.03)
     assert np.abs(moved - still)[inside].mean() < 0.02
     assert moved[:20][inside[:20]].mean() == pytest.approx(moved[20:][inside[20:]].mean(), rel=0.03)
+
+
+def test_another_contrast_and_a_patchy_bias_give_the_same_brain():
+    grid = Grid.round_brain(4)
+    brain, (x, y, _) = tissue("t1", grid), grid.coordinates()
+    other = 3 * brain**1.6 * (1 + 0.08 * np.sin(x / 20) * np.cos(y / 20))
+    inside = brain_mask(grid, -4)
+    first, second = (standard_contrast(voxels, grid) for voxels in (brain, other))
+    assert np.abs(first - second)[inside].mean() < 0.015
+    assert np.median(second[tissue("white", grid) > 0.9]) == pytest.approx(0.75, abs=0.01)
+
+
+def test_a_freesurfer_subject_gives_its_normalised_volume_and_its_transform(head, tiny, tmp_path):
+    """The header is turned so far that only the subject's own transform can lead the registration to the brain."""
+    turn = nib.affines.from_matvec(nib.eulerangles.euler2mat(z=3), [30, -50, 20])
+    raw = save(tmp_path / "s/mri/orig.mgz", kind=nib.MGHImage)
+    save(tmp_path / "s/mri/norm.mgz", np.asarray(head.dataobj), turn @ head.affine, nib.MGHImage)
+    subject, transform = str(tmp_path / "s"), tmp_path / "s/mri/transforms/talairach.xfm"
+    transform.parent.mkdir()
+    transform.write_text("MNI Transform File\nLinear_Transform =\n1 0")
+    assert not prepare_scans([subject], tiny)[0].quality.passed
+    lines = "\n".join(" ".join(map(str, row)) for row in 1.1 * np.linalg.inv(turn)[:3])
+    transform.write_text(f"MNI Transform File\nTransform_Type = Linear;\nLinear_Transform = \n{lines};\n")
+    assert prepare_scans([subject], tiny)[0].quality.match > 0.8
+    assert scan_digest(subject) == scan_digest(raw)
 
 
 SPOILED = {

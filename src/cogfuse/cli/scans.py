@@ -1,6 +1,7 @@
 """The commands for scans."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -33,12 +34,13 @@ def pretrain_vit(
     changes: Changes = None,
     skip_bad: SkipBad = False,
     overwrite: Overwrite = False,
+    untrained: Annotated[bool, Option("--untrained", help="Keep random weights, as a control.")] = False,
     check: Annotated[bool, Option("--check", help="Only check the scans, the settings and --out.")] = False,
 ) -> None:
     """Pretrain the image encoder on T1 scans, without labels."""
     from cogfuse.workflows import scans as workflow
 
-    run = workflow.check_pretraining if check else workflow.pretrain_vit
+    run = workflow.check_pretraining if check else partial(workflow.pretrain_vit, untrained=untrained)
     if check:
         logging.disable(logging.WARNING)  # the run that follows gives the same notes
     try:

@@ -86,4 +86,4 @@ def _draw_effects(page: Page, brain: np.ndarray, effects: Effects, settings: dic
             above.imshow(plane(changed, grid, AXIAL), cmap="gray", vmin=0, vmax=1, origin="lower")
             above.set_title(f"{name}: {chances[name]:.0%}" if chances[name] else f"{name}: not used")
             below.imshow(change, cmap="RdBu_r", vmin=-largest, vmax=largest, origin="lower")
-            below.set_xlabel(f"up to {largest:.2f}")
+            below.set_xlabel(f"up to {largest:.2g}")

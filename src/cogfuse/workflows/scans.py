@@ -14,7 +14,7 @@ from cogfuse.core.manifest import read_manifest
 from cogfuse.core.outputs import check_file_is_free, check_folder_is_free, result_folder, write_json, write_table
 from cogfuse.core.progress import is_main_process, log, track
 from cogfuse.core.settings import Config, Overrides, load_settings, resolve_settings, validated
-from cogfuse.imaging.records import read_encoder_manifest
+from cogfuse.imaging.records import PretrainingRecord, read_encoder_manifest
 from cogfuse.preprocess.scans.cache import prepare_scans
 from cogfuse.preprocess.scans.exclusions import LIST_FILE, listed_scans, write_list
 from cogfuse.preprocess.scans.finding import PREPARED_TABLE, check_enough_people, find_scans
@@ -41,12 +41,12 @@ def prepare(
     settings = load_settings(PreparationSettings, "preparation", config, overrides)
     check_folder_is_free(Path(out), overwrite)
     table = readable_scans(find_scans(scans).scans, skip_bad)[SCAN_COLUMNS]
-    earlier_list = Path(out) / LIST_FILE
-    kept = listed_scans(earlier_list) if earlier_list.exists() else []  # someone's work, which --overwrite must keep
+    earlier = list(Path(out).glob(LIST_FILE))  # someone's work, which --overwrite must keep
+    kept = [scan for file in earlier for scan in listed_scans(file)]
     from cogfuse.report.quality import worst_first, write_quality_page
 
     with result_folder(Path(out), overwrite) as workspace:
-        prepared = prepare_scans(table["scan"], settings)
+        prepared = prepare_scans(table["scan"], settings, earlier)
         verdicts = [
             {"qc_pass": q.passed, **q.model_dump(), "problems": "; ".join(q.problems)}
             for q in (scan.quality for scan in prepared)
@@ -99,14 +99,16 @@ def pretrain_vit(
     overrides: Overrides = (),
     skip_bad: bool = False,
     overwrite: bool = False,
+    untrained: bool = False,
 ) -> "Encoder":
-    """Pretrain the image encoder and save it with its metrics and report. With no scans it uses simulated heads."""
+    """Pretrain the image encoder and save it with its metrics and report. With no scans it uses simulated heads.
+
+    `untrained` gives the control to compare it with, whose network keeps its random weights.
+    """
     cohort, settings = check_pretraining(
         scans, out, config=config, overrides=overrides, skip_bad=skip_bad, overwrite=overwrite
     )
-    from cogfuse.imaging.pretraining import pretrain
-    from cogfuse.preprocess.scans.augmentation import Augmentation
-    from cogfuse.report.encoder import write_encoder_page
+    from cogfuse.imaging import pretraining
 
     if cohort is None:
         from cogfuse.workflows.simulation import demo_cohort
@@ -114,21 +116,30 @@ def pretrain_vit(
         log.warning("No scans were given, so this pretrains on the demo cohort's simulated heads.")
         cohort = demo_cohort()
     with result_folder(Path(out), overwrite) as workspace:
-        encoder = pretrain(cohort, settings, workspace.checkpoints)
-        assert encoder.record is not None
+        if untrained:
+            encoder = pretraining.untrained(cohort, settings)
+        else:
+            encoder = pretraining.pretrain(cohort, settings, workspace.checkpoints)
         encoder.write(workspace.folder)
-        # Written once the model is sealed: they are not part of it, and the page shows a participant's brain.
-        write_json(encoder.record.metrics, workspace.folder / "metrics.json")
-        augmentation = Augmentation(settings.augmentation, settings.preparation.voxel_mm)
-        effects = augmentation.examples(encoder.record.brain, settings.seed)
-        write_encoder_page(encoder.record, effects, read_manifest(workspace.folder), workspace.folder / "report.html")
+        if encoder.record:
+            _write_record(encoder.record, settings, workspace.folder)
+    log.info("Wrote the %s to %s.", "untrained encoder" if untrained else "encoder and its report.html", out)
+    return encoder
+
+
+def _write_record(record: PretrainingRecord, settings: "EncoderSettings", folder: Path) -> None:
+    """Written once the model is sealed: it is not part of it, and the page shows a participant's brain."""
+    from cogfuse.preprocess.scans.augmentation import Augmentation
+    from cogfuse.report.encoder import write_encoder_page
+
+    effects = Augmentation(settings.augmentation, settings.preparation.voxel_mm).examples(record.brain, settings.seed)
+    write_json(record.metrics, folder / "metrics.json")
+    write_encoder_page(record, effects, read_manifest(folder), folder / "report.html")
     log.info(
         "Held-out SSIM is %(ssim).3f. The error is %(mse_own_tokens).5f with a scan's own tokens "
         "and %(mse_swapped_tokens).5f with another person's.",
-        encoder.record.metrics,
+        record.metrics,
     )
-    log.info("Wrote the encoder and its report.html to %s.", out)
-    return encoder
 
 
 def embed(
