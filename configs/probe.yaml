@@ -8,6 +8,7 @@ include:
 default:
   seed: 0
   groups: {starts: 5, iterations: 15}
+  carry_gains: false # as in trajectories.yaml
   # `tables` is each feature set and all of them together. Without scans, only it is run.
   methods: [tables, vit-xgb, vit-dense, resnet-med3d, resnet-monai, fusion, untrained-xgb, voxels-xgb]
   # Inputs come from this many months after a person's first visit, and from before the measure's second value.
@@ -36,7 +37,7 @@ default:
     med3d_head_rate: 1 # times the learning rate
   autoencoder_training: {epochs: 200, patience: 10, batch_size: 64, learning_rate: 0.01, schedule: constant, keep: best}
   dense_training: {epochs: 500, patience: 20, batch_size: 16, learning_rate: 0.001, schedule: constant, keep: best}
-  resnet_training: {epochs: 200, patience: 8, batch_size: 8, learning_rate: 0.001, schedule: constant, keep: best}
+  resnet_training: {epochs: 200, patience: 12, batch_size: 8, learning_rate: 0.0002, schedule: constant, keep: best}
 paper:
   split: {encoders: 5, stratify: [dx, sex, age]}
   trees: {rounds: 100, max_depth: 6, learning_rate: 0.3, subsample: 1, colsample_bytree: 1}
@@ -47,4 +48,4 @@ tiny:
   split: {repeats: 2, test_share: 0.3, encoders: 1}
   components: 4
   trees: {rounds: 20, learning_rate: 0.3}
-  resnets: {scratch_width: 2}
+  resnets: {scratch_width: 2, monai_stride: 1}

@@ -22,13 +22,20 @@ class _Saved(BaseModel):
     variable: Variable
     grid: list[float] | None
     limits: tuple[float, float]
+    carry_gains: bool
     centres: list[list[float]]
 
 
 def write_centres(groups: TrajectoryGroups, cohort: Cohort, seed: int, folder: Path) -> Manifest:
     """Call it on an empty folder: what is written afterwards names people, and is no part of the model."""
     grid = None if groups.grid is None else groups.grid.tolist()
-    saved = _Saved(variable=groups.variable, grid=grid, limits=groups.limits, centres=groups.centres[..., 0].tolist())
+    saved = _Saved(
+        variable=groups.variable,
+        grid=grid,
+        limits=groups.limits,
+        carry_gains=groups.carry_gains,
+        centres=groups.centres[..., 0].tolist(),
+    )
     write_json(saved.model_dump(mode="json"), folder / CENTRES_FILE)
     manifest = Manifest(
         model=MODEL_NAME,
@@ -45,4 +52,5 @@ def read_centres(folder: Path) -> tuple[TrajectoryGroups, Manifest]:
     settings = validated(GroupSettings, manifest.settings.get("groups"), f"{folder} is damaged")
     saved = validated(_Saved, json.loads((folder / CENTRES_FILE).read_bytes()), f"{folder} is damaged")
     grid = None if saved.grid is None else np.array(saved.grid)
-    return TrajectoryGroups(settings, saved.variable, grid, saved.limits, np.array(saved.centres)[..., None]), manifest
+    centres = np.array(saved.centres)[..., None]
+    return TrajectoryGroups(settings, saved.variable, grid, saved.limits, saved.carry_gains, centres), manifest

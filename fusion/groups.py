@@ -48,21 +48,24 @@ class TrajectoryGroups:
     variable: Variable
     grid: np.ndarray | None  # months since a person's first value
     limits: tuple[float, float]  # the lowest and highest values seen; a course carried past its last visit stops there
+    carry_gains: bool  # whether an improvement also goes on past the last visit
     centres: np.ndarray
 
     @classmethod
     def fit(cls, cohort: Cohort, schema: Schema, settings: GroupSettings, seed: int) -> "TrajectoryGroups":
         variable = choose_measure(cohort, schema, settings.measure)
-        return cls.of_records(records_of(cohort, variable.name), variable, settings, seed)
+        return cls.of_records(records_of(cohort, variable.name), variable, settings, seed, carry_gains=True)
 
     @classmethod
-    def of_records(cls, records: Records, variable: Variable, settings: GroupSettings, seed: int) -> "TrajectoryGroups":
+    def of_records(
+        cls, records: Records, variable: Variable, settings: GroupSettings, seed: int, carry_gains: bool
+    ) -> "TrajectoryGroups":
         """There are fewer centres than `settings.count` where the people have fewer distinct courses."""
         window = np.median([months[-1] for months, _ in records.values()])
         grid = np.linspace(0, window, GRID_POINTS) if settings.on_common_grid else None
         seen = np.concatenate([values for _, values in records.values()])
         limits = (float(seen.min()), float(seen.max()))
-        unfitted = cls(settings, variable, grid, limits, np.empty(0))
+        unfitted = cls(settings, variable, grid, limits, carry_gains, np.empty(0))
         series = unfitted._series(records)
         series = series[np.random.default_rng(seed).permutation(len(series))[: settings.most_people]]
         centres = _centres(series, settings, seed)
@@ -85,10 +88,19 @@ class TrajectoryGroups:
     def _series(self, records: Records) -> np.ndarray:
         """In standard deviations, higher being worse. Without a grid they are the bare visits, with no times."""
         series = [
-            values if self.grid is None else _change_on(self.grid, months, values, self.limits)
+            values if self.grid is None else self._change_on(self.grid, months, values)
             for months, values in records.values()
         ]
         return _tslearn("utils").to_time_series_dataset(series) / self.variable.std * self.variable.direction
+
+    def _change_on(self, grid: np.ndarray, months: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The change since the start at each grid month; past the last visit it goes on at the person's own slope."""
+        centred = months - months.mean()
+        slope = centred @ values / (centred @ centred + SHRINKAGE)
+        start = values.mean() - slope * months.mean()
+        onward = slope if self.carry_gains or slope * self.variable.direction > 0 else 0
+        course = np.interp(grid, months, values) + onward * (grid - months[-1]).clip(min=0)
+        return course.clip(min(self.limits[0], values.min()), max(self.limits[1], values.max())) - start
 
 
 def choose_measure(cohort: Cohort, schema: Schema, asked: str | None) -> Variable:
@@ -146,15 +158,6 @@ def _centres(series: np.ndarray, settings: GroupSettings, seed: int) -> np.ndarr
             if np.isfinite(kmeans.fit(series).inertia_):
                 break
     return kmeans.cluster_centers_
-
-
-def _change_on(grid: np.ndarray, months: np.ndarray, values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
-    """The change since the start at each grid month; past the last visit it goes on at the person's own slope."""
-    centred = months - months.mean()
-    slope = centred @ values / (centred @ centred + SHRINKAGE)
-    start = values.mean() - slope * months.mean()
-    course = np.interp(grid, months, values) + slope * (grid - months[-1]).clip(min=0)
-    return course.clip(min(limits[0], values.min()), max(limits[1], values.max())) - start
 
 
 def _warping(settings: GroupSettings) -> dict[str, object]:

@@ -21,6 +21,7 @@ from cogfuse.fusion.probes.splits import Design, SplitSettings, evenly
 class PlanSettings(Settings):
     seed: NonNegativeInt
     groups: GroupSettings
+    carry_gains: bool
     methods: tuple[Method, ...] = Field(min_length=1)
     baseline_months: NonNegativeFloat
     trust_exported_encoder: bool
@@ -75,8 +76,8 @@ class Repeat:
     ) -> "Repeat":
         training = sorted(set(inputs.slopes.index) - set(test))
         known = inputs.cohort.select(training)
-        group_settings = settings.groups.model_copy(update={"measure": inputs.measure})
-        groups = TrajectoryGroups.fit(known, Schema.learn(known), group_settings, seed)
+        records, variable = records_of(known, inputs.measure), Schema.learn(known).variables[inputs.measure]
+        groups = TrajectoryGroups.of_records(records, variable, settings.groups, seed, settings.carry_gains)
         labels = pd.Series(groups.assign(inputs.cohort))
         like_test = sorted(shuffled(set(training) & set(scored), seed), key=labels.to_dict().__getitem__)
         share = max(settings.split.validation_share, 1 / len(like_test))

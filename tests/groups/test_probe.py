@@ -6,7 +6,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import cogfuse
+from cogfuse.core.settings import load_settings
 from cogfuse.fusion.probes.plan import Inputs
+from cogfuse.fusion.probes.settings import ProbeSettings
 from tests.groups.cohorts import four_speeds, speed_of
 
 # Without stratification, the split does not depend on anyone's course.
@@ -124,6 +126,13 @@ def test_baseline_ends_after_three_months_or_before_the_second_value(scans):
     inputs = Inputs.of(cogfuse.read_cohort(table), "cdrsb", 3)
     assert inputs.table["mmse"].dropna().to_dict() == {"soon": 20}
     assert list(inputs.scans["subject"]) == ["soon"]
+
+
+def test_the_paper_recipe_has_its_rates_and_an_encoder_for_each_repeat():
+    paper = load_settings(ProbeSettings, "probe", "paper")
+    rate = paper.resnet_training.learning_rate
+    assert (paper.dense_training.learning_rate, rate, rate * paper.resnets.med3d_head_rate) == (1e-4, 1e-4, 1e-2)
+    assert (paper.split.encoders, paper.groups.on_common_grid) == (paper.split.repeats, False)
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,12 @@ def test_one_short_steep_course_is_no_group_of_its_own():
     assert people["group"].value_counts().min() > 15
 
 
+def test_a_brief_gain_is_stable_and_is_not_carried_on():
+    gains = pd.DataFrame({"subject": np.repeat(np.arange(80, 160, 4), 2).astype(str), "month": [0, 18] * 20})
+    people = cogfuse.trajectories(pd.concat([four_speeds(), gains.assign(cdrsb=[6, 5] * 20)]), overrides=QUICK)
+    assert set(people["group"][speed_of(people) == 0]) == {"stable"}
+
+
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [

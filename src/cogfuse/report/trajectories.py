@@ -62,7 +62,8 @@ def _method(groups: TrajectoryGroups) -> str:
         )
     return (
         f"DTW compares the change over the first {groups.grid[-1]:.0f} months, the median follow-up of the people "
-        "whom the centres came from. A shorter course is carried on at the person's own slope."
+        f"whom the centres came from. A shorter {'course' if groups.carry_gains else 'decline'} is carried on at the "
+        "person's own slope."
     )
 
 
