@@ -87,7 +87,7 @@ demo:
   pooling: 1
   embedding_width: 32
   network: {stem: [8, 16], width: 48, layers: 2, mlp_width: 96, decoder: [32, 16, 8]}
-  training: {epochs: 20, batch_size: 2}
+  training: {epochs: 10, batch_size: 2}
 tiny:
   pooling: 1
   embedding_width: 8

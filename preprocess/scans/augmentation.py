@@ -74,7 +74,7 @@ class Augmentation:
         return brain.lerp(smooth, rng.uniform(-1, 1))
 
     def ringing(self, brain: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
-        lines = rng.uniform(*sorted(self.settings.ringing_lines))
+        lines = rng.uniform(min(self.settings.ringing_lines), max(self.settings.ringing_lines))
         return transforms.GibbsNoise(max(0.0, 1 - lines / (max(brain.shape) * math.sqrt(2))))(brain)
 
     def ghosting(self, brain: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:

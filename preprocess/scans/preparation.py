@@ -15,7 +15,7 @@ from cogfuse.preprocess.scans import quality
 from cogfuse.preprocess.scans.contrast import WHITE_MATTER, standard_contrast
 from cogfuse.preprocess.scans.images import Volume
 from cogfuse.preprocess.scans.quality import Quality
-from cogfuse.preprocess.scans.registration import Registration, as_affine, from_matrix
+from cogfuse.preprocess.scans.registration import Registration, Start, as_affine, from_matrix
 from cogfuse.preprocess.scans.template import Grid, blurred, brain_mask, itk_image, tissue
 
 # Raise it with any change to what preparation gives: cached scans and saved encoders depend on it.
@@ -89,7 +89,8 @@ def prepare_head(
     head = _normalised(head)
     registration = Registration(head, settings.registration_mm, settings.registration_samples)
     fits: list[_Fit] = []
-    for start in itertools.chain(known, itertools.starmap(registration.start, STARTS)):
+    starts: Iterator[Start] = itertools.chain(known, itertools.starmap(registration.start, STARTS))
+    for start in starts:
         transform = as_affine(start)
         with suppress(RuntimeError):  # the start is then judged, and fails
             transform = registration.fit(start)

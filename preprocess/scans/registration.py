@@ -17,6 +17,8 @@ AFFINE_MARGIN_MM = 4
 SAMPLING_SEED = 1
 MAX_STEPS = 100
 
+Start = sitk.Similarity3DTransform | sitk.AffineTransform
+
 
 class Registration:
     """One head at each level of detail. Transforms take template positions to the scan's."""
@@ -40,7 +42,7 @@ class Registration:
         shift = _crown_centre(Volume(sitk.GetArrayFromImage(largest).T, head.affine)) - centre
         return sitk.Similarity3DTransform(scale, (1, 0, 0), np.radians(pitch_degrees), shift, centre)
 
-    def fit(self, start: sitk.Similarity3DTransform | sitk.AffineTransform) -> sitk.AffineTransform:
+    def fit(self, start: Start) -> sitk.AffineTransform:
         """An affine start is taken to be close. Raises RuntimeError where the scan and the template hardly overlap."""
         if isinstance(start, sitk.Similarity3DTransform):
             start = sitk.Similarity3DTransform(start)
@@ -69,7 +71,7 @@ class Registration:
         method.Execute(grid.image(tissue("t1", grid)), blurred(self.levels[mm], mm))
 
 
-def as_affine(transform: sitk.Similarity3DTransform | sitk.AffineTransform) -> sitk.AffineTransform:
+def as_affine(transform: Start) -> sitk.AffineTransform:
     return sitk.AffineTransform(transform.GetMatrix(), transform.GetTranslation(), transform.GetCenter())
 
 
