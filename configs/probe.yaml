@@ -8,7 +8,6 @@ include:
 default:
   seed: 0
   groups: {starts: 5, iterations: 15}
-  carry_gains: false # as in trajectories.yaml
   # `tables` is each feature set and all of them together. Without scans, only it is run.
   methods: [tables, vit-xgb, vit-dense, resnet-med3d, resnet-monai, fusion, untrained-xgb, voxels-xgb]
   # Inputs come from this many months after a person's first visit, and from before the measure's second value.

@@ -3,8 +3,6 @@ include: {groups: groups}
 default:
   seed: 0
   groups: {starts: 5, iterations: 15}
-  # A gain is mostly practice or noise. Carried on past the last visit, it makes a group of the briefly followed.
-  carry_gains: false
   # The elbow plot goes from one group to this many.
   most_groups: 8
   # Stability: the groups are found again this many times, each from this share of the people.

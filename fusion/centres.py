@@ -22,7 +22,6 @@ class _Saved(BaseModel):
     variable: Variable
     grid: list[float] | None
     limits: tuple[float, float]
-    carry_gains: bool
     centres: list[list[float]]
 
 
@@ -33,7 +32,6 @@ def write_centres(groups: TrajectoryGroups, cohort: Cohort, seed: int, folder: P
         variable=groups.variable,
         grid=grid,
         limits=groups.limits,
-        carry_gains=groups.carry_gains,
         centres=groups.centres[..., 0].tolist(),
     )
     write_json(saved.model_dump(mode="json"), folder / CENTRES_FILE)
@@ -53,4 +51,4 @@ def read_centres(folder: Path) -> tuple[TrajectoryGroups, Manifest]:
     saved = validated(_Saved, json.loads((folder / CENTRES_FILE).read_bytes()), f"{folder} is damaged")
     grid = None if saved.grid is None else np.array(saved.grid)
     centres = np.array(saved.centres)[..., None]
-    return TrajectoryGroups(settings, saved.variable, grid, saved.limits, saved.carry_gains, centres), manifest
+    return TrajectoryGroups(settings, saved.variable, grid, saved.limits, centres), manifest

@@ -48,24 +48,21 @@ class TrajectoryGroups:
     variable: Variable
     grid: np.ndarray | None  # months since a person's first value
     limits: tuple[float, float]  # the lowest and highest values seen; a course carried past its last visit stops there
-    carry_gains: bool  # whether an improvement also goes on past the last visit
     centres: np.ndarray
 
     @classmethod
     def fit(cls, cohort: Cohort, schema: Schema, settings: GroupSettings, seed: int) -> "TrajectoryGroups":
         variable = choose_measure(cohort, schema, settings.measure)
-        return cls.of_records(records_of(cohort, variable.name), variable, settings, seed, carry_gains=True)
+        return cls.of_records(records_of(cohort, variable.name), variable, settings, seed)
 
     @classmethod
-    def of_records(
-        cls, records: Records, variable: Variable, settings: GroupSettings, seed: int, carry_gains: bool
-    ) -> "TrajectoryGroups":
+    def of_records(cls, records: Records, variable: Variable, settings: GroupSettings, seed: int) -> "TrajectoryGroups":
         """There are fewer centres than `settings.count` where the people have fewer distinct courses."""
         window = np.median([months[-1] for months, _ in records.values()])
         grid = np.linspace(0, window, GRID_POINTS) if settings.on_common_grid else None
         seen = np.concatenate([values for _, values in records.values()])
         limits = (float(seen.min()), float(seen.max()))
-        unfitted = cls(settings, variable, grid, limits, carry_gains, np.empty(0))
+        unfitted = cls(settings, variable, grid, limits, np.empty(0))
         series = unfitted._series(records)
         series = series[np.random.default_rng(seed).permutation(len(series))[: settings.most_people]]
         centres = _centres(series, settings, seed)
@@ -98,7 +95,8 @@ class TrajectoryGroups:
         centred = months - months.mean()
         slope = centred @ values / (centred @ centred + SHRINKAGE)
         start = values.mean() - slope * months.mean()
-        onward = slope if self.carry_gains or slope * self.variable.direction > 0 else 0
+        # A gain is mostly practice or noise. Carried on, it would make a group of the briefly followed.
+        onward = slope if slope * self.variable.direction > 0 else 0
         course = np.interp(grid, months, values) + onward * (grid - months[-1]).clip(min=0)
         return course.clip(min(self.limits[0], values.min()), max(self.limits[1], values.max())) - start
 

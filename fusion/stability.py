@@ -25,7 +25,7 @@ def elbow(groups: TrajectoryGroups, records: Records, most_groups: int, seed: in
         settings = groups.settings.model_copy(update={"count": count})
         found = groups
         if count != len(groups.centres):
-            found = TrajectoryGroups.of_records(records, groups.variable, settings, seed, groups.carry_gains)
+            found = TrajectoryGroups.of_records(records, groups.variable, settings, seed)
         if len(found.centres) < count:
             break
         spreads[count] = float((found.distances(records).min(axis=1) ** 2).mean())
@@ -37,7 +37,7 @@ def stability(groups: TrajectoryGroups, records: Records, resamples: int, share:
     ranks, others = groups.distances(records).argmin(axis=1), []
     for draw in track(range(seed + 1, seed + 1 + resamples), "Resampling", resamples):
         drawn = {subject: records[subject] for subject in shuffled(records, draw)[: max(1, int(share * len(records)))]}
-        found = TrajectoryGroups.of_records(drawn, groups.variable, groups.settings, draw, groups.carry_gains)
+        found = TrajectoryGroups.of_records(drawn, groups.variable, groups.settings, draw)
         others.append(found.distances(records).argmin(axis=1))
     return Stability(
         [float(adjusted_rand_score(ranks, other)) for other in others],

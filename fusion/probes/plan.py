@@ -21,7 +21,6 @@ from cogfuse.fusion.probes.splits import Design, SplitSettings, evenly
 class PlanSettings(Settings):
     seed: NonNegativeInt
     groups: GroupSettings
-    carry_gains: bool
     methods: tuple[Method, ...] = Field(min_length=1)
     baseline_months: NonNegativeFloat
     trust_exported_encoder: bool
@@ -77,7 +76,7 @@ class Repeat:
         training = sorted(set(inputs.slopes.index) - set(test))
         known = inputs.cohort.select(training)
         records, variable = records_of(known, inputs.measure), Schema.learn(known).variables[inputs.measure]
-        groups = TrajectoryGroups.of_records(records, variable, settings.groups, seed, settings.carry_gains)
+        groups = TrajectoryGroups.of_records(records, variable, settings.groups, seed)
         labels = pd.Series(groups.assign(inputs.cohort))
         like_test = sorted(shuffled(set(training) & set(scored), seed), key=labels.to_dict().__getitem__)
         share = max(settings.split.validation_share, 1 / len(like_test))

@@ -24,7 +24,6 @@ STABLE_OVERLAP = 0.6  # a group that overlaps less with its resampled selves is 
 class TrajectorySettings(Settings):
     seed: NonNegativeInt
     groups: GroupSettings
-    carry_gains: bool
     most_groups: PositiveInt
     resamples: PositiveInt
     resample_share: float = Field(gt=0, le=1)
@@ -89,7 +88,7 @@ def _find(cohort: Cohort, settings: TrajectorySettings, out: Path | None, overwr
     from cogfuse.fusion.stability import elbow, stability
 
     log.info("Grouping %d people by their course of %s.", len(records), variable.name)
-    groups = TrajectoryGroups.of_records(records, variable, settings.groups, settings.seed, settings.carry_gains)
+    groups = TrajectoryGroups.of_records(records, variable, settings.groups, settings.seed)
     require_all_groups(groups, f"the people of {cohort.name}")
     repeated = stability(groups, records, settings.resamples, settings.resample_share, settings.seed)
     people = _people(cohort, groups, records).assign(agreement=repeated.agreement)
