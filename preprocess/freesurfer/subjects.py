@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cogfuse.core.errors import InputError
 from cogfuse.preprocess.freesurfer.regions import REGIONS, region_key, volumes_of
+from cogfuse.preprocess.scans.subjects import freesurfer_volume
 
 ASEG = "stats/aseg.stats"
 FASTSURFER_ASEGS = ("stats/aseg+DKT.stats", "stats/aseg+DKT.VINN.stats")
@@ -28,11 +29,7 @@ def is_subject(folder: Path) -> bool:
 
 
 def has_image(folder: Path) -> bool:
-    if not any(folder.glob("mri/*.mgz")):
-        return False
-    from cogfuse.preprocess.scans.images import FREESURFER_VOLUMES  # loads nibabel, which tables do not need
-
-    return any((folder / name).is_file() for name in FREESURFER_VOLUMES)
+    return freesurfer_volume(folder) is not None
 
 
 def read_subject(folder: Path) -> Measured:

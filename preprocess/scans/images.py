@@ -19,10 +19,9 @@ from nibabel.wrapstruct import WrapStructError
 from cogfuse.core.errors import InputError
 from cogfuse.preprocess.scans import dicom
 from cogfuse.preprocess.scans.geometry import BadScan, check_affine, check_shape
-from cogfuse.preprocess.scans.subjects import RAW_FIRST, freesurfer_volume
+from cogfuse.preprocess.scans.subjects import freesurfer_volume
 
 ENDINGS = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".hdr.gz", ".img", ".img.gz")
-FREESURFER_VOLUMES = tuple(f"mri/{name}.mgz" for name in RAW_FIRST)
 SIMULATED_MARK = b"cogfuse simulated head"
 PREPARED_MARK = b"cogfuse prepared brain"
 MILLIMETRES = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns

@@ -62,7 +62,7 @@ def _method(groups: TrajectoryGroups) -> str:
         )
     return (
         f"DTW compares the change over the first {groups.grid[-1]:.0f} months, the median follow-up of the people "
-        f"whom the centres came from. A shorter {'course' if groups.carry_gains else 'decline'} is carried on at the "
+        f"whom the centres came from. A shorter decline is carried on at the "
         "person's own slope."
     )
 
