@@ -79,7 +79,8 @@ class Augmentation:
 
     def ghosting(self, brain: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         ghosts, axis = int(rng.integers(*GHOSTS, endpoint=True)), int(rng.integers(3))
-        return torchio.Ghosting(ghosts, axis, rng.uniform(*sorted(self.settings.ghosting)), KEPT_CENTRE)(brain)
+        loss = rng.uniform(min(self.settings.ghosting), max(self.settings.ghosting))
+        return torchio.Ghosting(ghosts, axis, loss, KEPT_CENTRE)(brain)
 
     def speckle(self, brain: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         return brain * (1 + self._grain(brain, rng))
