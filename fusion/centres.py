@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.errors import InputError
-from cogfuse.core.manifest import MANIFEST_FILE, Manifest, read_manifest, write_manifest
+from cogfuse.core.models.manifest import MANIFEST_FILE, Manifest, read_manifest, write_manifest
+from cogfuse.core.models.schema import Variable
 from cogfuse.core.outputs import write_json
-from cogfuse.core.schema import Variable
 from cogfuse.core.settings import validated
 from cogfuse.fusion.groups import GroupSettings, TrajectoryGroups
 

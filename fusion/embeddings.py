@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.roster import Roster
 from cogfuse.core.errors import some
 from cogfuse.core.progress import log
-from cogfuse.core.roster import Roster
 from cogfuse.imaging.settings import EncoderSettings
-from cogfuse.preprocess.scans.headers import scan_digest
+from cogfuse.preprocess.scans.reading.headers import scan_digest
 
 if TYPE_CHECKING:  # the imaging libraries load only where a cohort has scans
     from cogfuse.imaging.encoder import Encoder

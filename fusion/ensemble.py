@@ -8,9 +8,16 @@ import numpy as np
 import pandas as pd
 from pydantic import NonNegativeFloat
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.forecaster import Forecaster, ForecasterSettings, Prediction
-from cogfuse.core.held_out import FEWEST_PEOPLE, folds_of, followed_people, rehearsal, rehearse, training_variants
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.models.forecaster import Forecaster, ForecasterSettings, Prediction
+from cogfuse.core.models.held_out import (
+    FEWEST_PEOPLE,
+    folds_of,
+    followed_people,
+    rehearsal,
+    rehearse,
+    training_variants,
+)
 from cogfuse.core.outputs import write_json
 from cogfuse.core.progress import log
 from cogfuse.fusion.embeddings import Embeddings

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import NonNegativeFloat, NonNegativeInt
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.outputs import digest_of
-from cogfuse.core.schema import Schema
 from cogfuse.fusion.embeddings import Embeddings
 from cogfuse.fusion.groups import GroupSettings, TrajectoryGroups
 from cogfuse.fusion.tokens import Readings

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import STANDARD_FEATURES
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import STANDARD_FEATURES
-from cogfuse.core.schema import Schema, Variable
+from cogfuse.core.models.schema import Schema, Variable
 from cogfuse.core.settings import Settings
 from cogfuse.fusion.slopes import SHRINKAGE
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.schema import Schema
-from cogfuse.core.splits import shuffled
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.splits import shuffled
+from cogfuse.core.models.schema import Schema
 from cogfuse.fusion.slopes import slopes_by_person
 from cogfuse.tabular.profuse.histories import FURTHEST_INPUT
 

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from cogfuse.core.features import PROBABILITIES
-from cogfuse.core.held_out import person_weights
-from cogfuse.core.schema import Schema
+from cogfuse.core.cohorts.features import PROBABILITIES
+from cogfuse.core.models.held_out import person_weights
+from cogfuse.core.models.schema import Schema
 
 Weights = dict[str, list[float]]  # by target, one for each member
 

@@ -12,9 +12,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from cogfuse.core.manifest import Manifest, read_roster, write_manifest
+from cogfuse.core.cohorts.roster import Roster
+from cogfuse.core.models.manifest import Manifest, read_roster, write_manifest
 from cogfuse.core.progress import track
-from cogfuse.core.roster import Roster
 from cogfuse.core.settings import validated
 from cogfuse.imaging.projection import Projection
 from cogfuse.imaging.records import MODEL_NAME, PretrainingRecord, read_encoder_manifest
@@ -22,8 +22,8 @@ from cogfuse.imaging.settings import EncoderSettings
 from cogfuse.imaging.view import View
 from cogfuse.imaging.vit_v_net import Tokenizer
 from cogfuse.preprocess.scans.cache import PreparedScan, prepare_scans
-from cogfuse.preprocess.scans.headers import readable_scans
 from cogfuse.preprocess.scans.quality import SIZES
+from cogfuse.preprocess.scans.reading.headers import readable_scans
 from cogfuse.training.devices import inference_device
 from cogfuse.training.weights import read_weights, seeded, write_weights
 

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from monai.metrics import SSIMMetric
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.outputs import digest_of
 from cogfuse.imaging.encoder import Embedder, Encoder
 from cogfuse.imaging.records import PREPARATION_KEY, PretrainingRecord
@@ -17,10 +17,10 @@ from cogfuse.imaging.settings import SSIM_WINDOW, EncoderSettings
 from cogfuse.imaging.view import View
 from cogfuse.imaging.vit_v_net import Tokenizer, ViTVNet
 from cogfuse.preprocess.scans.augmentation import Augmentation
-from cogfuse.preprocess.scans.finding import roster_of
-from cogfuse.preprocess.scans.headers import readable_scans
-from cogfuse.preprocess.scans.images import is_simulated
 from cogfuse.preprocess.scans.preparation import METHOD_VERSION
+from cogfuse.preprocess.scans.reading.finding import roster_of
+from cogfuse.preprocess.scans.reading.headers import readable_scans
+from cogfuse.preprocess.scans.reading.images import is_simulated
 from cogfuse.training.devices import inference_device
 from cogfuse.training.loop import fit
 from cogfuse.training.task import Batch, Task

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cogfuse.core.errors import InputError
-from cogfuse.core.manifest import Manifest, read_manifest
+from cogfuse.core.models.manifest import Manifest, read_manifest
 from cogfuse.preprocess.scans.preparation import METHOD_VERSION
 
 MODEL_NAME = "vit-v-net"

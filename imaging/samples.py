@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.splits import shuffled
 from cogfuse.core.progress import log
-from cogfuse.core.splits import shuffled
 from cogfuse.imaging.encoder import network_input
 from cogfuse.imaging.settings import EncoderSettings
 from cogfuse.imaging.view import View
 from cogfuse.preprocess.scans.augmentation import Augmentation
 from cogfuse.preprocess.scans.cache import PreparedScan, prepare_scans
-from cogfuse.preprocess.scans.finding import check_enough_people, likely_people
+from cogfuse.preprocess.scans.reading.finding import check_enough_people, likely_people
 from cogfuse.training.task import Batch
 
 STRATA = ["dx", "sex", "age"]

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveFloat
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.features import DIAGNOSES
-from cogfuse.core.forecaster import Forecaster, Prediction
-from cogfuse.core.pairs import Queries, ages_at, earliest_values, latest_values, queries_at, recent_means
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import DIAGNOSES
+from cogfuse.core.models.forecaster import Forecaster, Prediction
+from cogfuse.core.models.pairs import Queries, ages_at, earliest_values, latest_values, queries_at, recent_means
 from cogfuse.tabular.arrays import read_arrays, write_arrays
 from cogfuse.tabular.logistic import Logistic, moments, standardised
 from cogfuse.tabular.pair_settings import SummarySettings

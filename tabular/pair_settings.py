@@ -2,10 +2,10 @@
 
 from pydantic import Field, PositiveInt
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.forecaster import ForecasterSettings
-from cogfuse.core.pairs import Pairs, training_pairs
-from cogfuse.core.schema import Schema
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.models.forecaster import ForecasterSettings
+from cogfuse.core.models.pairs import Pairs, training_pairs
+from cogfuse.core.models.schema import Schema
 
 
 class PairSettings(ForecasterSettings):

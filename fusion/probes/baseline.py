@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 
 ALL_FEATURES = "All tabular"
 # By modality, in the paper's order. Any other is a set under its own name, but diagnosis counts only among all.

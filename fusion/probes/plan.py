@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.splits import shuffled
 from cogfuse.core.errors import InputError
-from cogfuse.core.schema import Schema
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.settings import Settings
-from cogfuse.core.splits import shuffled
 from cogfuse.fusion.groups import GroupSettings, TrajectoryGroups, records_of, yearly_slopes
 from cogfuse.fusion.probes.baseline import at_baseline, feature_sets, first_values
 from cogfuse.fusion.probes.methods import Method

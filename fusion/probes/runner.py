@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.outputs import digest_of
 from cogfuse.core.progress import log
 from cogfuse.fusion.probes.baseline import ALL_FEATURES

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveInt
 
+from cogfuse.core.cohorts.splits import shuffled
 from cogfuse.core.settings import Settings
-from cogfuse.core.splits import shuffled
 
 
 class SplitSettings(Settings):

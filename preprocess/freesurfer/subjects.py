@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cogfuse.core.errors import InputError
 from cogfuse.preprocess.freesurfer.regions import REGIONS, region_key, volumes_of
-from cogfuse.preprocess.scans.subjects import freesurfer_volume
+from cogfuse.preprocess.scans.reading.subjects import freesurfer_volume
 
 ASEG = "stats/aseg.stats"
 FASTSURFER_ASEGS = ("stats/aseg+DKT.stats", "stats/aseg+DKT.VINN.stats")

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from cogfuse.core.cohorts.features import SPELLINGS, STANDARD_FEATURES
+from cogfuse.core.cohorts.visits import WORDS, YES_NO
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import SPELLINGS, STANDARD_FEATURES
 from cogfuse.core.settings import Settings
 from cogfuse.core.sheets import Sheet, column_key
 from cogfuse.core.sheets.cells import cell_text, each_distinct
 from cogfuse.core.sheets.numbers import parse_number
-from cogfuse.core.visits import WORDS, YES_NO
 from cogfuse.preprocess.importing.codes import e4_alleles
 from cogfuse.preprocess.importing.download import Download
 from cogfuse.preprocess.importing.timing import DAYS_A_MONTH

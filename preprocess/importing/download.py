@@ -11,8 +11,8 @@ from typing import Any, Literal
 import pandas as pd
 from pydantic import ConfigDict, Field, field_validator
 
+from cogfuse.core.cohorts.features import Feature
 from cogfuse.core.errors import InputError
-from cogfuse.core.features import Feature
 from cogfuse.core.settings import Settings
 from cogfuse.core.sheets import Dialect, Sheet, is_table, read_header, read_sheet
 from cogfuse.core.sheets.sheet import DateOrder, DecimalMark

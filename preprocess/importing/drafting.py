@@ -5,8 +5,8 @@ import re
 
 import pandas as pd
 
+from cogfuse.core.cohorts.features import SPELLINGS, STANDARD_FEATURES
 from cogfuse.core.errors import InputError
-from cogfuse.core.features import SPELLINGS, STANDARD_FEATURES
 from cogfuse.core.sheets import Sheet
 from cogfuse.preprocess.importing.codes import e4_alleles
 from cogfuse.preprocess.importing.mapping import TARGETS, TO_FILL, WAVE

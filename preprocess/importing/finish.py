@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import cohort_from_table
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, STATIC, Feature
+from cogfuse.core.cohorts.files import cohort_from_table
+from cogfuse.core.cohorts.visits import CLOCKS, UNCHANGING, is_bounded, outside_scale, scale_text
 from cogfuse.core.errors import InputError
-from cogfuse.core.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, STATIC, Feature
-from cogfuse.core.visits import CLOCKS, UNCHANGING, is_bounded, outside_scale, scale_text
 from cogfuse.preprocess.importing.audit import Audit
 from cogfuse.preprocess.importing.download import Draft
 from cogfuse.preprocess.importing.timing import visit_dates

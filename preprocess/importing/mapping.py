@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from cogfuse.core.cohort_files import RESERVED, Declaration
+from cogfuse.core.cohorts.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, Feature
+from cogfuse.core.cohorts.files import RESERVED, Declaration
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, Feature
 from cogfuse.core.settings import Settings, read_yaml, validated
 from cogfuse.core.sheets import column_key
 from cogfuse.preprocess.importing.columns import DATE_COLUMNS, TEXT_COLUMNS, Column, Condition, Texts, unit_factor

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from cogfuse.core.cohort_files import DESCRIPTION_FILE, VISITS_FILE, read_cohort
+from cogfuse.core.cohorts.features import KEY_COLUMNS, STANDARD_FEATURES, STATIC
+from cogfuse.core.cohorts.files import DESCRIPTION_FILE, VISITS_FILE, read_cohort
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import KEY_COLUMNS, STANDARD_FEATURES, STATIC
 from cogfuse.core.settings import read_yaml
 from cogfuse.core.sheets import Sheet, column_key
 from cogfuse.preprocess.importing.download import Download, Draft, Reader

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cogfuse.core.cohorts.features import STANDARD_FEATURES, STATIC
+from cogfuse.core.cohorts.visits import refuse_calendar_months, refuse_contradictions, scan_path
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import STANDARD_FEATURES, STATIC
 from cogfuse.core.sheets import Sheet, column_key
-from cogfuse.core.visits import refuse_calendar_months, refuse_contradictions, scan_path
 from cogfuse.preprocess.importing.codes import dx_from_cdr
 from cogfuse.preprocess.importing.columns import Column, read_column, rows_meeting
 from cogfuse.preprocess.importing.download import Download, Draft

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.errors import InputError
 from cogfuse.preprocess.importing import SIMULATED_MARKER
 from cogfuse.preprocess.layouts.adni import write_adni, write_adnimerge

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cogfuse.core.features import STANDARD_FEATURES, STATIC
+from cogfuse.core.cohorts.features import STANDARD_FEATURES, STATIC
 from cogfuse.preprocess.layouts.anatomy import GYRI, VOLUMES, structures
 from cogfuse.preprocess.layouts.timetable import copy_scans, dated, measured, save
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.features import CONTEXT_COLUMNS, STANDARD_FEATURES
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import CONTEXT_COLUMNS, STANDARD_FEATURES
 
 DAYS_A_YEAR = 365.25
 DAYS_A_MONTH = DAYS_A_YEAR / 12

@@ -15,11 +15,11 @@ from cogfuse.core.errors import InputError
 from cogfuse.core.outputs import digest_of, whole_file
 from cogfuse.core.progress import log, track
 from cogfuse.preprocess.scans.exclusions import lists_for
-from cogfuse.preprocess.scans.headers import excluded_scans, scan_digest
-from cogfuse.preprocess.scans.images import read_scan
 from cogfuse.preprocess.scans.preparation import METHOD_VERSION, PreparationSettings, one_thread_each, prepare_head
 from cogfuse.preprocess.scans.quality import Quality
-from cogfuse.preprocess.scans.subjects import freesurfer_volume, talairach
+from cogfuse.preprocess.scans.reading.headers import excluded_scans, scan_digest
+from cogfuse.preprocess.scans.reading.images import read_scan
+from cogfuse.preprocess.scans.reading.subjects import freesurfer_volume, talairach
 from cogfuse.preprocess.scans.template import load_template
 
 MAX_LISTED = 10

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from cogfuse.preprocess.scans.images import Volume
+from cogfuse.preprocess.scans.reading.images import Volume
 from cogfuse.preprocess.scans.template import Grid, blurred, brain_mask, tissue
 
 WHITE_MATTER = 0.75  # its intensity in a prepared scan, which runs from 0 to 1

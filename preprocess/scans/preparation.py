@@ -13,8 +13,8 @@ from pydantic import Field, PositiveInt, model_validator
 from cogfuse.core.settings import Settings
 from cogfuse.preprocess.scans import quality
 from cogfuse.preprocess.scans.contrast import WHITE_MATTER, standard_contrast
-from cogfuse.preprocess.scans.images import Volume
 from cogfuse.preprocess.scans.quality import Quality
+from cogfuse.preprocess.scans.reading.images import Volume
 from cogfuse.preprocess.scans.registration import Registration, Start, as_affine, from_matrix
 from cogfuse.preprocess.scans.template import Grid, blurred, brain_mask, itk_image, tissue
 

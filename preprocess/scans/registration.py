@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 import SimpleITK as sitk
 
-from cogfuse.preprocess.scans.images import Volume
+from cogfuse.preprocess.scans.reading.images import Volume
 from cogfuse.preprocess.scans.template import BRAIN_CENTRE, Grid, blurred, brain_mask, tissue
 
 CROWN_MM = 120  # the top of the head, which is brain however much neck the scan shows

@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from cogfuse.preprocess.scans.images import Volume
+from cogfuse.preprocess.scans.reading.images import Volume
 
 BRAIN_CENTRE = np.array([0.0, -17.0, 5.0])
 FIELD_MM = np.array([176, 208, 176])

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import cohort_from_table
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import cohort_from_table
 from cogfuse.core.progress import track
 from cogfuse.core.settings import Settings
 from cogfuse.preprocess.simulation.course import draw_people, draw_visits

@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from cogfuse.core.outputs import whole_file
-from cogfuse.preprocess.scans.images import SIMULATED_MARK
+from cogfuse.preprocess.scans.reading.images import SIMULATED_MARK
 from cogfuse.preprocess.scans.template import Grid, distance_from_brain, distance_from_ventricles, tissue
 
 GRID = Grid(3, (62, 74, 66))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from cogfuse.core.features import DIAGNOSES
+from cogfuse.core.cohorts.features import DIAGNOSES
 
 # For each score: its value at stages 0 to 5, the noise of one sitting, its step and its top.
 SCORES = {

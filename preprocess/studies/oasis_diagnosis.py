@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.features import DIAGNOSES
+from cogfuse.core.cohorts.features import DIAGNOSES
 from cogfuse.core.sheets import Sheet
 from cogfuse.core.sheets.cells import each_distinct
 from cogfuse.preprocess.importing import Download

@@ -5,8 +5,8 @@ from typing import Any
 
 # Loaded on first use, so that `cogfuse --help` waits for no library.
 _HOMES = {
-    "Cohort": "core.cohort",
-    "read_cohort": "core.cohort_files",
+    "Cohort": "core.cohorts.cohort",
+    "read_cohort": "core.cohorts.files",
     "CogfuseError": "core.errors",
     "InputError": "core.errors",
     "demo": "workflows.demo",

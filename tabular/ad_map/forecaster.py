@@ -8,12 +8,12 @@ import pandas as pd
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.errors import InputError
-from cogfuse.core.forecaster import Forecaster, Prediction
-from cogfuse.core.pairs import Queries, ages_at, queries_at
+from cogfuse.core.models.forecaster import Forecaster, Prediction
+from cogfuse.core.models.pairs import Queries, ages_at, queries_at
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.progress import log
-from cogfuse.core.schema import Schema
 from cogfuse.tabular.ad_map.curves import Curves, Visits
 from cogfuse.tabular.ad_map.saem import fit_curves
 from cogfuse.tabular.arrays import read_arrays, write_arrays

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.masking import Masker, MaskingSettings
-from cogfuse.core.pairs import Pairs, queries_at
-from cogfuse.core.schema import Schema
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.models.masking import Masker, MaskingSettings
+from cogfuse.core.models.pairs import Pairs, queries_at
+from cogfuse.core.models.schema import Schema
 from cogfuse.tabular.l2c.features import LATEST, NO_HISTORY, l2c_features
 
 

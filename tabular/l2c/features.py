@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.features import DIAGNOSES, SEXES, STANDARD_FEATURES
-from cogfuse.core.pairs import Queries, ages_at, earliest_values, first_rows, latest_rows, recent_means
-from cogfuse.core.schema import Schema
+from cogfuse.core.cohorts.features import DIAGNOSES, SEXES, STANDARD_FEATURES
+from cogfuse.core.models.pairs import Queries, ages_at, earliest_values, first_rows, latest_rows, recent_means
+from cogfuse.core.models.schema import Schema
 
 Column = tuple[str, str]  # a feature and a summary of it, such as ("mmse", "time_since_low")
 

@@ -9,9 +9,9 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import nn
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.forecaster import Forecaster, ForecasterSettings, Prediction
-from cogfuse.core.masking import MaskingSettings
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.models.forecaster import Forecaster, ForecasterSettings, Prediction
+from cogfuse.core.models.masking import MaskingSettings
 from cogfuse.tabular.arrays import read_arrays, write_arrays
 from cogfuse.tabular.l2c.encoding import Encoding, GaussRank
 from cogfuse.tabular.l2c.examples import Examples, features_at, last_measures

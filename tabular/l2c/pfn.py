@@ -11,11 +11,11 @@ import pandas as pd
 import torch
 from pydantic import Field, PositiveInt, field_validator
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.errors import InputError
-from cogfuse.core.forecaster import Forecaster, ForecasterSettings, Prediction
+from cogfuse.core.models.forecaster import Forecaster, ForecasterSettings, Prediction
+from cogfuse.core.models.pairs import training_pairs
 from cogfuse.core.outputs import file_digest
-from cogfuse.core.pairs import training_pairs
 from cogfuse.core.progress import log, track
 from cogfuse.tabular.arrays import read_arrays, write_arrays
 from cogfuse.tabular.l2c.examples import Examples, class_shares, features_at

@@ -8,9 +8,9 @@ import pandas as pd
 import xgboost
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.forecaster import Forecaster, Prediction
-from cogfuse.core.masking import MaskingSettings
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.models.forecaster import Forecaster, Prediction
+from cogfuse.core.models.masking import MaskingSettings
 from cogfuse.core.progress import track
 from cogfuse.tabular.l2c.examples import Examples, class_shares, features_at, last_measures
 from cogfuse.tabular.pair_settings import SummarySettings

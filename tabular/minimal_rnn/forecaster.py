@@ -7,11 +7,11 @@ import pandas as pd
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import DIAGNOSES
 from cogfuse.core.errors import InputError
-from cogfuse.core.features import DIAGNOSES
-from cogfuse.core.forecaster import Forecaster, ForecasterSettings, Prediction
-from cogfuse.core.pairs import queries_at
+from cogfuse.core.models.forecaster import Forecaster, ForecasterSettings, Prediction
+from cogfuse.core.models.pairs import queries_at
 from cogfuse.tabular.losses import absolute_errors, class_loss
 from cogfuse.tabular.minimal_rnn.network import Network
 from cogfuse.tabular.minimal_rnn.sequences import Sequences, classes_of, measures_of

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cogfuse.core.features import DIAGNOSES
-from cogfuse.core.pairs import earliest_values
-from cogfuse.core.schema import Schema
+from cogfuse.core.cohorts.features import DIAGNOSES
+from cogfuse.core.models.pairs import earliest_values
+from cogfuse.core.models.schema import Schema
 from cogfuse.training.task import Batch
 
 

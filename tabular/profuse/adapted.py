@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from accelerate.utils import send_to_device
 
-from cogfuse.core.pairs import Pairs, Queries, first_rows
+from cogfuse.core.models.pairs import Pairs, Queries, first_rows
 from cogfuse.core.progress import track
 from cogfuse.tabular.losses import target_loss
 from cogfuse.tabular.profuse.adapters import Adapters, descend

@@ -7,11 +7,11 @@ import pandas as pd
 import torch
 from accelerate.utils import send_to_device
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.forecaster import Forecaster, Prediction
-from cogfuse.core.masking import Masker, MaskingSettings
-from cogfuse.core.pairs import Queries, queries_at
-from cogfuse.core.splits import hold_out
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.splits import hold_out
+from cogfuse.core.models.forecaster import Forecaster, Prediction
+from cogfuse.core.models.masking import Masker, MaskingSettings
+from cogfuse.core.models.pairs import Queries, queries_at
 from cogfuse.tabular.profuse.histories import ExtraTokens, Histories, scalar_names
 from cogfuse.tabular.profuse.network import Output, ProFuseNetwork, Sizes
 from cogfuse.tabular.profuse.settings import ProFuseSettings

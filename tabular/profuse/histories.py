@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.pairs import Pairs, Queries, ages_at, earliest_values, first_rows, latest_values
-from cogfuse.core.schema import Schema
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.models.pairs import Pairs, Queries, ages_at, earliest_values, first_rows, latest_values
+from cogfuse.core.models.schema import Schema
 from cogfuse.training.task import Batch
 
 # A value this many standard deviations from the training mean counts as no further out.

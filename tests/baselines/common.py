@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort_files import cohort_from_table
+from cogfuse.core.cohorts.files import cohort_from_table
 from cogfuse.core.settings import resolve_settings
 from cogfuse.registry import new_forecaster
 

@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import norm
 
 import cogfuse
-from cogfuse.core.features import DIAGNOSES, SEXES, Feature
-from cogfuse.core.pairs import training_pairs
-from cogfuse.core.schema import Schema
+from cogfuse.core.cohorts.features import DIAGNOSES, SEXES, Feature
+from cogfuse.core.models.pairs import training_pairs
+from cogfuse.core.models.schema import Schema
 from cogfuse.tabular.l2c.encoding import Encoding, GaussRank
 from cogfuse.tabular.l2c.examples import Examples, features_at
 from tests.baselines.common import REFERENCE, as_cohort, declining_table

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from cogfuse.core.errors import InputError
-from cogfuse.core.schema import Schema
+from cogfuse.core.models.schema import Schema
 from cogfuse.tabular.minimal_rnn import forecaster
 from cogfuse.tabular.minimal_rnn.network import Network
 from cogfuse.tabular.minimal_rnn.sequences import Sequences

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cogfuse.core.cohorts.features import PROBABILITIES, Feature
 from cogfuse.core.errors import InputError
-from cogfuse.core.features import PROBABILITIES, Feature
 from cogfuse.core.settings import SEARCH, read_recipe
 from tests.baselines import tiny_tabpfn
 from tests.baselines.common import LEARNERS, as_cohort, declining_table, fitted, later_visits, reloaded, unfitted

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import cogfuse
-from cogfuse.core.carry_forward import CarryForward
-from cogfuse.core.protocol import halve
+from cogfuse.core.models.carry_forward import CarryForward
+from cogfuse.core.models.protocol import halve
 from cogfuse.workflows.study import jobs
 
 QUICK = {"config": "tiny", "jobs": 1}

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 
 import cogfuse
-from cogfuse.core.cohort_files import cohort_from_table, write_cohort
-from cogfuse.core.pairs import ages_at, earliest_values, recent_means, training_pairs
-from cogfuse.core.roster import Roster, people_of
-from cogfuse.core.schema import Schema
-from cogfuse.core.splits import hold_out, partitions
+from cogfuse.core.cohorts.files import cohort_from_table, write_cohort
+from cogfuse.core.cohorts.roster import Roster, people_of
+from cogfuse.core.cohorts.splits import hold_out, partitions
+from cogfuse.core.models.pairs import ages_at, earliest_values, recent_means, training_pairs
+from cogfuse.core.models.schema import Schema
 
 
 def folder_with(tmp_path, visits, description=""):

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import cogfuse
-from cogfuse.core.features import STANDARD_FEATURES
+from cogfuse.core.cohorts.features import STANDARD_FEATURES
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ import pytest
 from scipy.special import softmax
 
 import cogfuse
-from cogfuse.core.held_out import AS_RECORDED, WITH_GAPS, folds_of, rehearsal
-from cogfuse.core.schema import Schema
+from cogfuse.core.models.held_out import AS_RECORDED, WITH_GAPS, folds_of, rehearsal
+from cogfuse.core.models.schema import Schema
 from cogfuse.evaluation.calibration.probabilities import Scaling
 from cogfuse.fusion.weighting import learn_weights
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import cogfuse
-from cogfuse.core.features import Feature
-from cogfuse.core.schema import Schema
+from cogfuse.core.cohorts.features import Feature
+from cogfuse.core.models.schema import Schema
 from cogfuse.evaluation.shift import compare_with_training
 
 

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import cogfuse
-from cogfuse.core.schema import Schema
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.settings import load_settings
 from cogfuse.fusion.groups import GroupSettings, TrajectoryGroups
 from tests.groups import cohorts

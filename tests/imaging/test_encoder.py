@@ -20,7 +20,7 @@ from cogfuse.imaging.projection import Projection
 from cogfuse.imaging.view import View
 from cogfuse.imaging.vit_v_net import ViTVNet
 from cogfuse.preprocess.scans.cache import prepare_scans
-from cogfuse.preprocess.scans.headers import scan_digest
+from cogfuse.preprocess.scans.reading.headers import scan_digest
 from cogfuse.training import loop
 from tests.imaging.images import reoriented, rows, save
 

@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cogfuse.core.cohort_files import cohort_from_table
+from cogfuse.core.cohorts.files import cohort_from_table
 from cogfuse.core.errors import InputError
-from cogfuse.preprocess.scans.finding import find_scans, likely_people, roster_of
-from cogfuse.preprocess.scans.headers import scan_digest
+from cogfuse.preprocess.scans.reading.finding import find_scans, likely_people, roster_of
+from cogfuse.preprocess.scans.reading.headers import scan_digest
 from tests.imaging.images import save, save_dicom
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from cogfuse.core.errors import InputError
-from cogfuse.preprocess.scans.headers import readable_scans, scan_digest
-from cogfuse.preprocess.scans.images import read_scan
+from cogfuse.preprocess.scans.reading.headers import readable_scans, scan_digest
+from cogfuse.preprocess.scans.reading.images import read_scan
 from tests.imaging.images import reoriented, rows, save, save_dicom
 
 RAMP = np.arange(12 * 13 * 14).reshape(12, 13, 14).astype(np.int16)

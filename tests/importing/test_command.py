@@ -5,7 +5,7 @@ import pytest
 
 from cogfuse import InputError, import_cohort, read_cohort
 from cogfuse.cli.app import main
-from cogfuse.core.features import STANDARD_FEATURES
+from cogfuse.core.cohorts.features import STANDARD_FEATURES
 from cogfuse.preprocess.importing import SIMULATED_MARKER
 from cogfuse.report.audit import table_one
 

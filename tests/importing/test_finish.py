@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cogfuse.core.cohort_files import read_cohort, write_cohort
-from cogfuse.core.features import Feature
+from cogfuse.core.cohorts.features import Feature
+from cogfuse.core.cohorts.files import read_cohort, write_cohort
 from cogfuse.preprocess.importing import Audit, Draft
 from cogfuse.preprocess.importing import finish as last_step
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import cogfuse
-from cogfuse.core.features import PROBABILITIES, SCAN
+from cogfuse.core.cohorts.features import PROBABILITIES, SCAN
 from cogfuse.registry import model_names
 from cogfuse.workflows.inputs import OpenedModel
 

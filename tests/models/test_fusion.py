@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import cogfuse
-from cogfuse.core.features import SCAN
+from cogfuse.core.cohorts.features import SCAN
 from cogfuse.workflows.inputs import OpenedModel
 
 

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import cogfuse
-from cogfuse.core.masking import Masker, MaskingSettings
-from cogfuse.core.pairs import queries_at
-from cogfuse.core.protocol import forecast_beside_truth, halve
+from cogfuse.core.models.masking import Masker, MaskingSettings
+from cogfuse.core.models.pairs import queries_at
+from cogfuse.core.models.protocol import forecast_beside_truth, halve
 from cogfuse.core.settings import load_settings
 from cogfuse.evaluation.scores import scores
 from cogfuse.tabular.profuse.adapted import ProFuseTTA

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import cogfuse
-from cogfuse.core.features import SCAN
-from cogfuse.core.protocol import forecast_beside_truth, halve
-from cogfuse.core.roster import Roster
-from cogfuse.core.schema import Schema
+from cogfuse.core.cohorts.features import SCAN
+from cogfuse.core.cohorts.roster import Roster
+from cogfuse.core.models.protocol import forecast_beside_truth, halve
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.settings import resolve_settings
 from cogfuse.evaluation.scores import scores
 from cogfuse.fusion.tokens import Readings

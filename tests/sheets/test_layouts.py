@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from openpyxl import Workbook
 
-from cogfuse.core.cohort_files import read_cohort
+from cogfuse.core.cohorts.files import read_cohort
 from cogfuse.core.errors import InputError
 from cogfuse.core.outputs import write_table
 from cogfuse.core.sheets import Dialect, Sheet, delimited, layout, read_header, read_sheet

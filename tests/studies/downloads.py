@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.settings import load_settings
 from cogfuse.preprocess.importing import Download, ImportSettings
 from cogfuse.preprocess.importing.finish import finish

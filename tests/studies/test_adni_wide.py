@@ -1,6 +1,6 @@
 import pytest
 
-from cogfuse.core.cohort_files import read_cohort
+from cogfuse.core.cohorts.files import read_cohort
 from cogfuse.core.errors import InputError
 from cogfuse.workflows.importing import import_cohort
 from tests.studies.downloads import imported, table, write

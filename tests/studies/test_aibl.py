@@ -1,7 +1,7 @@
 import pytest
 
+from cogfuse.core.cohorts.roster import Roster, people_of
 from cogfuse.core.errors import InputError
-from cogfuse.core.roster import Roster, people_of
 from tests.studies.downloads import imported
 
 

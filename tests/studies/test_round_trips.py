@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import cogfuse
+from cogfuse.core.cohorts.features import STANDARD_FEATURES
 from cogfuse.core.errors import InputError
-from cogfuse.core.features import STANDARD_FEATURES
 from cogfuse.preprocess.freesurfer import VOLUMES
 from cogfuse.preprocess.layouts import LAYOUTS, write_layout
 from cogfuse.workflows.importing import import_cohort

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort_files import cohort_from_table
-from cogfuse.core.features import Feature
+from cogfuse.core.cohorts.features import Feature
+from cogfuse.core.cohorts.files import cohort_from_table
 from cogfuse.core.settings import load_settings
 from cogfuse.tabular.survival.settings import SurvivalSettings
 from cogfuse.workflows.survival import survival

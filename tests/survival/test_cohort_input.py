@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cogfuse.core.cohort_files import cohort_from_table
+from cogfuse.core.cohorts.files import cohort_from_table
 from cogfuse.core.errors import InputError
 from cogfuse.tabular.survival.inputs.cohorts import at_baseline, baseline_features, cohort_data, cohort_outcomes
 from tests.survival.tables import cohort, settings

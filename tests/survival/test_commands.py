@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from cogfuse.cli.app import app
-from cogfuse.core.cohort_files import write_cohort
+from cogfuse.core.cohorts.files import write_cohort
 from cogfuse.core.errors import InputError
 from cogfuse.workflows.exporting import export
 from cogfuse.workflows.survival import risk, survival

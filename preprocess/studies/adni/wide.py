@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cogfuse.core.cohorts.features import Feature
 from cogfuse.core.errors import InputError
-from cogfuse.core.features import Feature
 from cogfuse.core.progress import log, track
 from cogfuse.core.sheets import column_key
 from cogfuse.core.sheets.layout import MAX_CELLS

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from cogfuse.core.cohorts.features import STANDARD_FEATURES, STATIC
+from cogfuse.core.cohorts.roster import identify
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import STANDARD_FEATURES, STATIC
-from cogfuse.core.roster import identify
 from cogfuse.preprocess.importing import DAYS_A_MONTH, Audit, Download, Draft, Reader, months_between
 from cogfuse.preprocess.studies.bids.folders import NO_SESSION, files_under, find_folders, images, only, volumes
 from cogfuse.preprocess.studies.bids.rows import read_rows

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cogfuse.core.cohorts.features import SPELLINGS
 from cogfuse.core.errors import InputError
-from cogfuse.core.features import SPELLINGS
 from cogfuse.core.sheets import Sheet, column_key
 from cogfuse.preprocess.importing import DAYS_A_MONTH, Download
 from cogfuse.preprocess.importing.columns import code_key

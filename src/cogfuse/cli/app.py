@@ -3,11 +3,10 @@
 import logging
 import sys
 from collections.abc import Sequence
-from importlib import import_module
-from importlib.util import find_spec
 
 from typer import Typer
 
+from cogfuse.cli import forecasting, groups, importing, scans, simulation, studying, survival
 from cogfuse.core.errors import CogfuseError
 from cogfuse.core.progress import is_main_process, log
 
@@ -20,10 +19,9 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for topic in ("simulation", "importing", "forecasting", "studying", "scans", "groups", "survival"):
-    if find_spec(f"cogfuse.cli.{topic}"):
-        for verb, command in import_module(f"cogfuse.cli.{topic}").COMMANDS.items():
-            app.command(verb)(command)
+for topic in (simulation, importing, forecasting, studying, scans, groups, survival):
+    for verb, command in topic.COMMANDS.items():
+        app.command(verb)(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -123,7 +123,7 @@ def calibrate(
 
 
 def export(model: ModelPath, out: OutFolder = Path("runs/export"), overwrite: Overwrite = False) -> None:
-    """Copy a model without anything about its participants, fit to share."""
+    """Copy a model without the record of who it was trained on."""
     from cogfuse.workflows.exporting import export
 
     print(export(model, out, overwrite=overwrite))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.features import PROBABILITIES
+from cogfuse.core.cohorts.features import PROBABILITIES
 from cogfuse.evaluation.scores import DIAGNOSIS_SCORES, diagnosed, higher_is_better, person_errors, scores
 
 DRAWS = 400

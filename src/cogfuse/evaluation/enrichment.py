@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.protocol import Forecasts
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.models.protocol import Forecasts
 from cogfuse.evaluation.subgroups import FEWEST_PEOPLE
 
 THRESHOLDS = (0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7)

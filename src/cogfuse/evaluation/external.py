@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from cogfuse.core.carry_forward import CarryForward
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.features import SCAN
-from cogfuse.core.forecaster import Forecaster
-from cogfuse.core.protocol import Forecasts, Split, forecast_beside_truth
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import SCAN
+from cogfuse.core.models.carry_forward import CarryForward
+from cogfuse.core.models.forecaster import Forecaster
+from cogfuse.core.models.protocol import Forecasts, Split, forecast_beside_truth
 from cogfuse.evaluation.bootstrap import confidence_intervals, gains, resampled_scores
 from cogfuse.evaluation.enrichment import trial_enrichment
 from cogfuse.evaluation.scores import interval_scores, scores

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.features import SCAN
-from cogfuse.core.protocol import Forecasts
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import SCAN
+from cogfuse.core.models.protocol import Forecasts
 
 HORIZON_MONTHS = 36
 

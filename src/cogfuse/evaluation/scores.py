@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.features import PROBABILITIES, STANDARD_FEATURES, Feature
+from cogfuse.core.cohorts.features import PROBABILITIES, STANDARD_FEATURES, Feature
 from cogfuse.metrics.diagnosis import balanced_accuracy, brier, mauc, one_against_rest_auc
 from cogfuse.metrics.measures import errors_by_person
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.schema import Schema, Variable
+from cogfuse.core.models.schema import Schema, Variable
 
 SHIFTED_FROM = 0.5  # training standard deviations
 # Several people this many times too large or small, or anyone a hundred times, can only be in another unit.

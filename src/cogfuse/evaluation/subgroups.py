@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.features import DIAGNOSES, PROBABILITIES
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import DIAGNOSES, PROBABILITIES
 from cogfuse.evaluation.scores import diagnosed, scores, years_ahead
 
 # A smaller group gets no figures: they would be noise, and could point at someone.

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.progress import log
 from cogfuse.metrics.diagnosis import balanced_accuracy, mauc

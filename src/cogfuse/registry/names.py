@@ -5,16 +5,16 @@ from inspect import getfile
 from pathlib import Path
 from typing import Any
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.errors import InputError
-from cogfuse.core.forecaster import Forecaster, ForecasterSettings
-from cogfuse.core.schema import Schema
+from cogfuse.core.models.forecaster import Forecaster, ForecasterSettings
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.settings import validated
 
 DEFAULT_MODEL = "ensemble"
 # Named by path so that a model's libraries load only when it is used. Its recipe is configs/models/NAME.yaml.
 BUILT_IN = {
-    "carry-forward": "cogfuse.core.carry_forward:CarryForward",
+    "carry-forward": "cogfuse.core.models.carry_forward:CarryForward",
     "mixed": "cogfuse.tabular.mixed:Mixed",
     "l2c-xgb": "cogfuse.tabular.l2c.xgb:L2CXGB",
     "l2c-fnn": "cogfuse.tabular.l2c.fnn:L2CFNN",

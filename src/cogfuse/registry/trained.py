@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.roster import Roster, people_of
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.forecaster import Forecaster
-from cogfuse.core.held_out import (
+from cogfuse.core.models.forecaster import Forecaster
+from cogfuse.core.models.held_out import (
     FEWEST_PEOPLE,
     WITHOUT_SCANS,
     folds_of,
@@ -18,11 +19,10 @@ from cogfuse.core.held_out import (
     rehearse,
     training_variants,
 )
-from cogfuse.core.manifest import Manifest, read_roster, write_manifest
+from cogfuse.core.models.manifest import Manifest, read_roster, write_manifest
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.outputs import digest_of
 from cogfuse.core.progress import log
-from cogfuse.core.roster import Roster, people_of
-from cogfuse.core.schema import Schema
 from cogfuse.core.settings import validated
 from cogfuse.registry.names import model_class
 

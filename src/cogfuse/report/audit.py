@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import DIAGNOSES, STANDARD_FEATURES, STATIC, Feature
 from cogfuse.core.errors import some
-from cogfuse.core.features import DIAGNOSES, STANDARD_FEATURES, STATIC, Feature
 from cogfuse.report.page import NO_VALUE, Page
 
 MOST_FEATURES = 45

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from cogfuse.core.manifest import Manifest
+from cogfuse.core.models.manifest import Manifest
 from cogfuse.imaging.records import PretrainingRecord
 from cogfuse.preprocess.scans.template import Grid
 from cogfuse.report.page import Page

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from cogfuse.core.manifest import Manifest
-from cogfuse.core.protocol import HORIZON_MONTHS
+from cogfuse.core.models.manifest import Manifest
+from cogfuse.core.models.protocol import HORIZON_MONTHS
 from cogfuse.evaluation import enrichment
 from cogfuse.evaluation.external import Evaluation
 from cogfuse.evaluation.scores import higher_is_better, is_headline, measure_label, score_label

@@ -14,7 +14,7 @@ from cycler import cycler
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from cogfuse.core.manifest import library_versions
+from cogfuse.core.models.manifest import library_versions
 from cogfuse.core.outputs import whole_file
 
 # Okabe and Ito's colours and two greys, which the colour-blind can tell apart; markers tell them apart in print.

@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import DIAGNOSES, PROBABILITIES
 from cogfuse.core.errors import some
-from cogfuse.core.features import DIAGNOSES, PROBABILITIES
-from cogfuse.core.manifest import Manifest
+from cogfuse.core.models.manifest import Manifest
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.progress import track
-from cogfuse.core.schema import Schema
 from cogfuse.evaluation.scores import measure_label
 from cogfuse.report.page import COLOURS, Page
 

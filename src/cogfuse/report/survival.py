@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from cogfuse.core.errors import some
-from cogfuse.core.manifest import Manifest
+from cogfuse.core.models.manifest import Manifest
 from cogfuse.report.page import MARKERS, NO_VALUE, Page
 
 Metrics = dict[str, Any]

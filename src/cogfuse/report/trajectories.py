@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from cogfuse.core.features import STANDARD_FEATURES
+from cogfuse.core.cohorts.features import STANDARD_FEATURES
 from cogfuse.fusion.groups import Records, TrajectoryGroups
 from cogfuse.report.page import COLOURS, MARKERS, Page
 

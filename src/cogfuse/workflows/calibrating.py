@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cogfuse.core.cohort_files import CohortSource
+from cogfuse.core.cohorts.files import CohortSource
+from cogfuse.core.cohorts.roster import Roster, people_of
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.held_out import AS_RECORDED, FEWEST_PEOPLE, rehearsal, rehearse
+from cogfuse.core.models.held_out import AS_RECORDED, FEWEST_PEOPLE, rehearsal, rehearse
 from cogfuse.core.outputs import check_folder_is_free, result_folder
 from cogfuse.core.progress import log
-from cogfuse.core.roster import Roster, people_of
 from cogfuse.evaluation.shift import compare_with_training
 from cogfuse.registry import TrainedModel
 from cogfuse.workflows.inputs import ModelSource, OpenedModel, refuse_seen_people, scan_digests

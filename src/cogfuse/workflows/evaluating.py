@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import CohortSource
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import CohortSource
 from cogfuse.core.errors import InputError, some
+from cogfuse.core.models.protocol import HORIZON_MONTHS, Split, halve
 from cogfuse.core.outputs import check_folder_is_free, result_folder, write_json, write_table
 from cogfuse.core.progress import log
-from cogfuse.core.protocol import HORIZON_MONTHS, Split, halve
 from cogfuse.evaluation.shift import compare_with_training
 from cogfuse.workflows.inputs import ModelSource, OpenedModel, refuse_seen_people
 

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from cogfuse.core.errors import InputError
-from cogfuse.core.manifest import MANIFEST_FILE, read_manifest
+from cogfuse.core.models.manifest import MANIFEST_FILE, read_manifest
 from cogfuse.core.outputs import result_folder
 from cogfuse.registry import model_class
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import CohortSource
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import CohortSource
 from cogfuse.core.errors import InputError
 from cogfuse.core.outputs import check_file_is_free, check_folder_is_free, result_folder, write_table
 from cogfuse.core.progress import log

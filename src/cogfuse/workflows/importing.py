@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import write_cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import write_cohort
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.outputs import check_folder_is_free, result_folder, write_table
 from cogfuse.core.progress import log

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import CohortSource, read_cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import CohortSource, read_cohort
+from cogfuse.core.cohorts.roster import Roster
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.manifest import Manifest, read_manifest, read_roster
-from cogfuse.core.roster import Roster
-from cogfuse.core.schema import Schema
+from cogfuse.core.models.manifest import Manifest, read_manifest, read_roster
+from cogfuse.core.models.schema import Schema
 from cogfuse.registry import SCAN_MODELS, TrainedModel, load_model, schema_of
 
 ModelSource = TrainedModel | str | Path
@@ -20,7 +20,7 @@ def with_readable_scans(cohort: Cohort, skip_bad: bool) -> Cohort:
     """Read every scan's header. Unreadable scans stop the command, or with `skip_bad` are left out."""
     if cohort.scans.empty:
         return cohort
-    from cogfuse.preprocess.scans.headers import readable_scans
+    from cogfuse.preprocess.scans.reading.headers import readable_scans
 
     scans = cohort.visits["scan"]
     readable = readable_scans(cohort.scans, skip_bad)["scan"]
@@ -31,7 +31,7 @@ def scan_digests(cohort: Cohort) -> pd.Series:
     """The digest of each row of `cohort.scans`."""
     if cohort.scans.empty:
         return cohort.scans["scan"]
-    from cogfuse.preprocess.scans.headers import scan_digest
+    from cogfuse.preprocess.scans.reading.headers import scan_digest
 
     return cohort.scans["scan"].map(scan_digest)
 

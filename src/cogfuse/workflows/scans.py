@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 import nibabel as nib
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import CohortSource
-from cogfuse.core.manifest import read_manifest
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import CohortSource
+from cogfuse.core.models.manifest import read_manifest
 from cogfuse.core.outputs import check_file_is_free, check_folder_is_free, result_folder, write_json, write_table
 from cogfuse.core.progress import is_main_process, log, track
 from cogfuse.core.settings import Config, Overrides, load_settings, resolve_settings, validated
 from cogfuse.imaging.records import PretrainingRecord, read_encoder_manifest
 from cogfuse.preprocess.scans.cache import prepare_scans
 from cogfuse.preprocess.scans.exclusions import LIST_FILE, listed_scans, write_list
-from cogfuse.preprocess.scans.finding import PREPARED_TABLE, check_enough_people, find_scans
-from cogfuse.preprocess.scans.headers import readable_scans
-from cogfuse.preprocess.scans.images import PREPARED_MARK
 from cogfuse.preprocess.scans.preparation import PreparationSettings
+from cogfuse.preprocess.scans.reading.finding import PREPARED_TABLE, check_enough_people, find_scans
+from cogfuse.preprocess.scans.reading.headers import readable_scans
+from cogfuse.preprocess.scans.reading.images import PREPARED_MARK
 
 if TYPE_CHECKING:
     from cogfuse.imaging.encoder import Encoder, EncoderSettings

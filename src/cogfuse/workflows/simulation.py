@@ -5,8 +5,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import read_cohort, write_cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import read_cohort, write_cohort
 from cogfuse.core.errors import InputError
 from cogfuse.core.outputs import result_folder
 from cogfuse.core.settings import Config, Overrides, load_settings, resolve_settings, validated, with_overrides

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from cogfuse.core.cohort_files import CohortSource, read_cohort
+from cogfuse.core.cohorts.files import CohortSource, read_cohort
 from cogfuse.core.errors import InputError
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.outputs import check_folder_is_free, result_folder
 from cogfuse.core.progress import log
-from cogfuse.core.schema import Schema
 from cogfuse.core.settings import Config, Overrides, resolve_settings
 from cogfuse.registry import DEFAULT_MODEL, FUSION, SCAN_MODELS, TrainedModel, fit_model, new_forecaster, recipe_of
 from cogfuse.workflows.inputs import with_readable_scans

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import SCAN
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import SCAN
 from cogfuse.core.sheets import column_key
 from cogfuse.metrics.survival import CENSORED, DEATH, EVENT, Outcomes
 from cogfuse.tabular.survival.inputs.data import FOLLOW_UP_OF_ZERO, Layout, SurvivalData, informative

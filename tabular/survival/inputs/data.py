@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from cogfuse.core.features import STANDARD_FEATURES, Feature
+from cogfuse.core.cohorts.features import STANDARD_FEATURES, Feature
 from cogfuse.metrics.survival import EVENT, Outcomes
 from cogfuse.tabular.survival.inputs.columns import indicator_names
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cogfuse.core.cohorts.visits import YES_NO
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.sheets import Sheet, column_key, read_sheet
-from cogfuse.core.visits import YES_NO
 from cogfuse.metrics.survival import CENSORED, DEATH, EVENT, Outcomes
 from cogfuse.tabular.survival.inputs.columns import names_people, refuse_repeated_people, training_features
 from cogfuse.tabular.survival.inputs.data import FOLLOW_UP_OF_ZERO, Layout, SurvivalData, informative

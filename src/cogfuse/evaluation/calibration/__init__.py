@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.features import DIAGNOSES, PROBABILITIES
-from cogfuse.core.held_out import FEWEST_PEOPLE, circumstances, person_weights
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import DIAGNOSES, PROBABILITIES
+from cogfuse.core.models.held_out import FEWEST_PEOPLE, circumstances, person_weights
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.outputs import write_json
-from cogfuse.core.schema import Schema
 from cogfuse.evaluation.calibration.inputs import MeasureRows
 from cogfuse.evaluation.calibration.intervals import Intervals
 from cogfuse.evaluation.calibration.level import Level

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.held_out import person_weights
-from cogfuse.core.schema import Variable
+from cogfuse.core.models.held_out import person_weights
+from cogfuse.core.models.schema import Variable
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.features import DIAGNOSES
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import DIAGNOSES
 from cogfuse.evaluation.significance import false_discovery_rates
 
 RECURRING = {"cdrsb": "CDR-SB", "mmse": "MMSE", "hippocampus": "MRI volumes", "dx": "diagnosis"}

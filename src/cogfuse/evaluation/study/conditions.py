@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.features import STATIC
-from cogfuse.core.protocol import Split
-from cogfuse.core.splits import shuffled
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import STATIC
+from cogfuse.core.cohorts.splits import shuffled
+from cogfuse.core.models.protocol import Split
 
 MAIN, ABLATION, VISITS, YEARS, ADAPTATION = "main", "ablation", "visits", "years", "adaptation"
 FULL, UNADAPTED = "full", "none"

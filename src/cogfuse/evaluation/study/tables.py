@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.features import PROBABILITIES
+from cogfuse.core.cohorts.features import PROBABILITIES
 from cogfuse.evaluation.scores import diagnosed, higher_is_better, is_headline, person_errors, scores, years_ahead
 from cogfuse.evaluation.significance import (
     corrected_t_test,

@@ -6,12 +6,12 @@ from typing import Any
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import CohortSource, read_cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import CohortSource, read_cohort
 from cogfuse.core.errors import InputError
+from cogfuse.core.models.schema import Schema, Variable
 from cogfuse.core.outputs import check_folder_is_free, result_folder, write_json, write_table
 from cogfuse.core.progress import log
-from cogfuse.core.schema import Schema, Variable
 from cogfuse.core.settings import Config, Overrides, Settings, resolve_settings, validated, with_overrides
 from cogfuse.fusion.centres import read_centres, write_centres
 from cogfuse.fusion.groups import GroupSettings, Records, TrajectoryGroups, choose_measure, records_of, yearly_slopes

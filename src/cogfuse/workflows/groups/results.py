@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.manifest import read_manifest
+from cogfuse.core.models.manifest import read_manifest
 from cogfuse.core.outputs import write_json, write_table
 from cogfuse.evaluation.significance import corrected_t_test, false_discovery_rates
 from cogfuse.fusion.probes.baseline import ALL_FEATURES

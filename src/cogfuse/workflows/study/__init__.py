@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 from joblib import cpu_count
 
-from cogfuse.core.cohort_files import CohortSource, read_cohort
+from cogfuse.core.cohorts.files import CohortSource, read_cohort
+from cogfuse.core.cohorts.roster import Roster, people_of
 from cogfuse.core.errors import InputError
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.outputs import growing_folder
 from cogfuse.core.progress import log
-from cogfuse.core.roster import Roster, people_of
-from cogfuse.core.schema import Schema
 from cogfuse.core.settings import Config, Overrides, load_settings
 from cogfuse.evaluation.shift import compare_with_training
 from cogfuse.registry import SCAN_MODELS

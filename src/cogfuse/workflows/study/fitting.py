@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.roster import Roster, people_of
 from cogfuse.core.errors import InputError, TrainingError
+from cogfuse.core.models.protocol import Split, forecast_beside_truth, halve
 from cogfuse.core.outputs import Workspace, write_table
-from cogfuse.core.protocol import Split, forecast_beside_truth, halve
-from cogfuse.core.roster import Roster, people_of
 from cogfuse.core.settings import SEARCH, read_recipe, with_overrides
 from cogfuse.evaluation.scores import scores
 from cogfuse.registry import FUSION, SCAN_MODELS, TrainedModel, fit_model, new_forecaster, recipe_of

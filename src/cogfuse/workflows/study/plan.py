@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.splits import partitions
 from cogfuse.core.errors import InputError
-from cogfuse.core.protocol import Split
-from cogfuse.core.splits import partitions
+from cogfuse.core.models.protocol import Split
 from cogfuse.evaluation.study.conditions import (
     ADAPTATION,
     MAIN,

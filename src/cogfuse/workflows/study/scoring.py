@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from cogfuse.core.forecaster import Forecaster
+from cogfuse.core.models.forecaster import Forecaster
+from cogfuse.core.models.protocol import Split, forecast_beside_truth
 from cogfuse.core.outputs import Workspace
-from cogfuse.core.protocol import Split, forecast_beside_truth
 from cogfuse.core.settings import read_recipe, with_overrides
 from cogfuse.evaluation.study.conditions import UNADAPTED
 from cogfuse.registry import checked_settings, model_class, recipe_of

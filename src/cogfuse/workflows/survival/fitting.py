@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import CohortSource, read_cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import CohortSource, read_cohort
+from cogfuse.core.cohorts.roster import Roster, people_of
 from cogfuse.core.errors import InputError
-from cogfuse.core.manifest import Manifest
+from cogfuse.core.models.manifest import Manifest
 from cogfuse.core.outputs import check_folder_is_free, result_folder
 from cogfuse.core.progress import log
-from cogfuse.core.roster import Roster, people_of
 from cogfuse.core.settings import Config, Overrides, load_settings
 from cogfuse.tabular.survival.inputs.checks import check_counts, check_features
 from cogfuse.tabular.survival.inputs.cohorts import at_baseline, cohort_data, with_embeddings

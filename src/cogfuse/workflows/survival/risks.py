@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import CohortSource, read_cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import CohortSource, read_cohort
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.outputs import check_file_is_free, write_table
 from cogfuse.core.progress import log

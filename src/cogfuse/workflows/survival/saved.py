@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from cogfuse.core.cohorts.roster import Person, Roster, identify
 from cogfuse.core.errors import InputError
-from cogfuse.core.manifest import Manifest, read_manifest, read_roster, write_manifest
+from cogfuse.core.models.manifest import Manifest, read_manifest, read_roster, write_manifest
 from cogfuse.core.outputs import digest_of, write_json
-from cogfuse.core.roster import Person, Roster, identify
 from cogfuse.tabular.survival.inputs.data import Layout
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.features import SCAN
-from cogfuse.core.forecaster import Forecaster
-from cogfuse.core.masking import Masker, MaskingSettings
-from cogfuse.core.pairs import latest_values, queries_at
-from cogfuse.core.protocol import HORIZON_MONTHS, Split, forecast_beside_truth
-from cogfuse.core.schema import Schema
-from cogfuse.core.splits import partitions, shuffled
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import SCAN
+from cogfuse.core.cohorts.splits import partitions, shuffled
+from cogfuse.core.models.forecaster import Forecaster
+from cogfuse.core.models.masking import Masker, MaskingSettings
+from cogfuse.core.models.pairs import latest_values, queries_at
+from cogfuse.core.models.protocol import HORIZON_MONTHS, Split, forecast_beside_truth
+from cogfuse.core.models.schema import Schema
 
 FEWEST_PEOPLE = 10
 MOST_PEOPLE_A_FOLD = 500

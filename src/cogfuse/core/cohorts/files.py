@@ -11,9 +11,8 @@ import pandas as pd
 import yaml
 from pydantic import BaseModel, ConfigDict
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import (
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import (
     CONTEXT_COLUMNS,
     KEY_COLUMNS,
     PROBABILITIES,
@@ -21,11 +20,12 @@ from cogfuse.core.features import (
     STANDARD_FEATURES,
     Feature,
 )
+from cogfuse.core.cohorts.visits import parse_visits
+from cogfuse.core.errors import InputError, some
 from cogfuse.core.outputs import write_table
 from cogfuse.core.progress import log
 from cogfuse.core.settings import Settings, read_yaml, validated
 from cogfuse.core.sheets import Sheet, column_key, read_sheet
-from cogfuse.core.visits import parse_visits
 
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "cohort.yaml"

@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.schema import Schema
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.models.schema import Schema
 
 HORIZON_MONTHS = 120
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from cogfuse.core.cohorts.roster import Roster
 from cogfuse.core.errors import InputError
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.outputs import CONTENTS_FILE, digest_of, file_digest, files_under, write_json
-from cogfuse.core.roster import Roster
-from cogfuse.core.schema import Schema
 from cogfuse.core.settings import validated
 
 FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import pandas as pd
 from pydantic import BaseModel
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.outputs import digest_of
 
 # Ids that name their study, whatever the cohort is called. The group is the id within the study.

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import DESCRIPTION_FILE, VISITS_FILE, CohortSource, read_cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.files import DESCRIPTION_FILE, VISITS_FILE, CohortSource, read_cohort
+from cogfuse.core.cohorts.roster import Roster, identify, people_of
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.outputs import CONTENTS_FILE
 from cogfuse.core.progress import log
-from cogfuse.core.roster import Roster, identify, people_of
 from cogfuse.core.sheets import read_sheet
-from cogfuse.preprocess.scans.dicom import is_dicom
 from cogfuse.preprocess.scans.exclusions import LIST_FILE
-from cogfuse.preprocess.scans.headers import excluded_scans, scan_digest
-from cogfuse.preprocess.scans.images import is_image
-from cogfuse.preprocess.scans.names import month_of, name_of, names_another_image
-from cogfuse.preprocess.scans.subjects import freesurfer_volume
+from cogfuse.preprocess.scans.reading.dicom import is_dicom
+from cogfuse.preprocess.scans.reading.headers import excluded_scans, scan_digest
+from cogfuse.preprocess.scans.reading.images import is_image
+from cogfuse.preprocess.scans.reading.names import month_of, name_of, names_another_image
+from cogfuse.preprocess.scans.reading.subjects import freesurfer_volume
 
 # The key of `Cohort.notes` that gives, for each id read from a path, what else it might be. The likeliest is first.
 ALIASES = "aliases"

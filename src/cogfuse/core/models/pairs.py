@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.errors import InputError
-from cogfuse.core.schema import Schema
+from cogfuse.core.models.schema import Schema
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cogfuse.core.cohorts.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, Feature
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLINGS, STANDARD_FEATURES, Feature
 from cogfuse.core.sheets import Sheet
 
 MAX_MONTH = 1200

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from cogfuse.preprocess.scans.geometry import BadScan, check_affine, check_shape
+from cogfuse.preprocess.scans.reading.geometry import BadScan, check_affine, check_shape
 
 MAGIC = slice(128, 132)
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])

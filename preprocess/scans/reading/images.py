@@ -17,9 +17,9 @@ from nibabel.spatialimages import HeaderDataError, SpatialImage
 from nibabel.wrapstruct import WrapStructError
 
 from cogfuse.core.errors import InputError
-from cogfuse.preprocess.scans import dicom
-from cogfuse.preprocess.scans.geometry import BadScan, check_affine, check_shape
-from cogfuse.preprocess.scans.subjects import freesurfer_volume
+from cogfuse.preprocess.scans.reading import dicom
+from cogfuse.preprocess.scans.reading.geometry import BadScan, check_affine, check_shape
+from cogfuse.preprocess.scans.reading.subjects import freesurfer_volume
 
 ENDINGS = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".hdr.gz", ".img", ".img.gz")
 SIMULATED_MARK = b"cogfuse simulated head"

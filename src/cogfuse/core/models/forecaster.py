@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, NonNegativeInt
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import DIAGNOSES, PROBABILITIES
+from cogfuse.core.cohorts.roster import Roster
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import DIAGNOSES, PROBABILITIES
-from cogfuse.core.roster import Roster
-from cogfuse.core.schema import Schema
+from cogfuse.core.models.schema import Schema
 from cogfuse.core.settings import Settings
 
 

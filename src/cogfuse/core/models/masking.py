@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from cogfuse.core.features import STATIC
-from cogfuse.core.schema import Schema, Variable
+from cogfuse.core.cohorts.features import STATIC
+from cogfuse.core.models.schema import Schema, Variable
 from cogfuse.core.settings import Settings
 
 ONE_PROCEDURE = ("mri", "csf")

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.features import DIAGNOSES, REGIONAL_VOLUMES, SCAN, SEXES, STANDARD_FEATURES, Feature
+from cogfuse.core.cohorts.features import DIAGNOSES, REGIONAL_VOLUMES, SCAN, SEXES, STANDARD_FEATURES, Feature
 
 LEVELS = {"sex": SEXES, "dx": DIAGNOSES}
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """Checked visits, sorted by subject and month and numbered from 0. Make one with `cohort_files`."""
+    """Checked visits, sorted by subject and month and numbered from 0. Make one with `files.read_cohort`."""
 
     visits: pd.DataFrame
     name: str = "cohort"

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.cohort_files import Declaration
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.features import DIAGNOSES, REGIONAL_VOLUMES, STANDARD_FEATURES, STATIC, Feature
+from cogfuse.core.cohorts.files import Declaration
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.features import DIAGNOSES, REGIONAL_VOLUMES, STANDARD_FEATURES, STATIC, Feature
 
 PAPER_TARGETS = ("dx", "mmse", "hippocampus_icv")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cogfuse.core.cohort import Cohort
+from cogfuse.core.cohorts.cohort import Cohort
 
 
 def shuffled(people: Iterable[str], seed: int) -> list[str]:

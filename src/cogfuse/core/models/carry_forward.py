@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohort import Cohort
-from cogfuse.core.forecaster import Forecaster, ForecasterSettings, Prediction
-from cogfuse.core.pairs import latest_values, queries_at
+from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.models.forecaster import Forecaster, ForecasterSettings, Prediction
+from cogfuse.core.models.pairs import latest_values, queries_at
 
 
 class CarryForward(Forecaster[ForecasterSettings]):

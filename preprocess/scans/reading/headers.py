@@ -12,9 +12,9 @@ from cogfuse.core.errors import InputError, some
 from cogfuse.core.outputs import digest_of, file_digest
 from cogfuse.core.progress import log, track
 from cogfuse.preprocess.scans.exclusions import listed_scans, lists_for
-from cogfuse.preprocess.scans.geometry import BadScan
-from cogfuse.preprocess.scans.images import check_scan, files_of
-from cogfuse.preprocess.scans.subjects import RAW_FIRST, freesurfer_volume
+from cogfuse.preprocess.scans.reading.geometry import BadScan
+from cogfuse.preprocess.scans.reading.images import check_scan, files_of
+from cogfuse.preprocess.scans.reading.subjects import RAW_FIRST, freesurfer_volume
 
 MAX_LISTED = 30
 

@@ -1,0 +1,1 @@
+"""Finding scans and reading them, whatever their format."""

@@ -1,0 +1,1 @@
+"""Cohorts: their columns, checks, files, splits and people."""
