@@ -1,6 +1,7 @@
 """Gathers the commands, and turns errors into one message and an exit code."""
 
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -25,6 +26,8 @@ for topic in (simulation, importing, forecasting, studying, scans, groups, survi
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Threads that spin while they wait make training twenty times slower as soon as another program takes a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     handler = logging.StreamHandler(sys.stderr)
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
