@@ -184,7 +184,8 @@ def test_one_visit_gets_the_base_forecast_even_beside_longer_histories(model):
 def test_it_trains_on_whatever_a_cohort_has(kept, columns):
     visits = cogfuse.simulate(people=20).visits[["subject", "month", *kept]]
     table = cogfuse.forecast(cogfuse.train(visits, model="profuse-tta", config="tiny"), visits, months=2)
-    assert list(table) == ["subject", "month", "months_ahead", *columns]
+    ends = [""] if kept == ["dx"] else ["", "_lo50", "_hi50", "_lo90", "_hi90"]
+    assert list(table) == ["subject", "month", "months_ahead", *(name + end for name in columns for end in ends)]
     assert table.notna().all(axis=None)
 
 
