@@ -109,3 +109,11 @@ def test_the_default_model_fuses_scans_and_holds_one_encoder(scanned_cohort, enc
     pd.testing.assert_frame_equal(saved, cogfuse.forecast(trained, history, months=3))
     assert not saved["mmse"].equals(cogfuse.forecast(trained, history.without([SCAN]), months=3)["mmse"])
     assert "over_no_scans" in cogfuse.evaluate(trained, scanned_cohort.select(["5", "6"]))["cohorts"][training.name]
+
+
+def test_an_unreadable_scan_stops_only_a_model_that_uses_scans(scanned_cohort, folder, tmp_path):
+    history = with_scans(scanned_cohort.select(["6"]).until(0), str(tmp_path / "absent.nii.gz"))
+    with pytest.raises(cogfuse.InputError, match=r"absent\.nii\.gz"):
+        cogfuse.forecast(folder, history)
+    cogfuse.train(scanned_cohort.without([SCAN]), tmp_path / "tables", config="tiny")
+    assert len(cogfuse.forecast(tmp_path / "tables", history, months=2)) == 2

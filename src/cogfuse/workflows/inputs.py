@@ -9,9 +9,9 @@ from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.files import CohortSource, read_cohort
 from cogfuse.core.cohorts.roster import Roster
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.models.manifest import Manifest, read_manifest, read_roster
+from cogfuse.core.models.manifest import MANIFEST_FILE, Manifest, read_manifest, read_roster
 from cogfuse.core.models.schema import Schema
-from cogfuse.registry import SCAN_MODELS, TrainedModel, load_model, schema_of
+from cogfuse.registry import TrainedModel, load_model, schema_of
 
 ModelSource = TrainedModel | str | Path
 
@@ -77,10 +77,16 @@ class OpenedModel:
         manifest = read_manifest(folder)
         return cls(folder, manifest, schema_of(manifest, folder), read_roster(folder))
 
+    @property
+    def uses_scans(self) -> bool:
+        if isinstance(self.source, TrainedModel):
+            return self.source.forecaster.uses_scans
+        return any(Path(name).name == MANIFEST_FILE for name in self.manifest.files)  # that of the encoder it holds
+
     def read_cohort(self, source: CohortSource, allow_simulated: bool, skip_bad: bool) -> Cohort:
         cohort = read_cohort(source, self.schema.declared)
         refuse_simulated(self.manifest.simulated and not allow_simulated, cohort)
-        return with_readable_scans(cohort, skip_bad) if self.manifest.model in SCAN_MODELS else cohort
+        return with_readable_scans(cohort, skip_bad) if self.uses_scans else cohort
 
     def load(self) -> TrainedModel:
         return self.source if isinstance(self.source, TrainedModel) else load_model(self.source, self.manifest)
