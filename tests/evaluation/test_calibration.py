@@ -100,3 +100,11 @@ def test_calibrate_works_on_an_exported_model_and_refuses_too_few_people(model, 
     assert (code, "needs 10 people" in errors) == (2, True)
     adjusted = cogfuse.calibrate(exported, strangers.select(strangers.people[:20]))
     assert "overlap" in cogfuse.evaluate(adjusted, strangers.select(strangers.people[20:24]))["cautions"][-1]
+
+
+@pytest.mark.parametrize("name", ["mixed", "ensemble"])
+def test_follow_up_that_lies_all_past_the_horizon_trains_without_intervals(name, caplog):
+    visits = pd.DataFrame({"subject": np.arange(12).repeat(2), "month": [0, 180] * 12, "mmse": [29, 25, 28, 20] * 6})
+    model = cogfuse.train(visits.assign(dx=["CN", "DEM"] * 12), model=name, config="tiny")
+    assert list(cogfuse.forecast(model, visits, months=1).filter(like="mmse")) == ["mmse"]
+    assert "no intervals" in caplog.text

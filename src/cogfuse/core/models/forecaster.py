@@ -98,6 +98,8 @@ class Forecaster(ABC, Generic[AnySettings]):
             people = some(at["subject"][~(months_ahead > 0)].unique())
             raise InputError(f"A forecast needs a history that ends before the month asked for, which {people} lack.")
         at = at.assign(months_ahead=months_ahead.round(6))
+        if at.empty:
+            return at.reindex(columns=[*at, *(PROBABILITIES if self.schema.classes else ()), *self.schema.measures])
         # A scan filed under a visit may have been taken after it, and cannot inform an earlier month.
         early = at["month"] < at["subject"].map(history.scan_months.groupby(history.visits["subject"]).max())
         parts = [(history, at[~early])] + ([(history.until(last_months), at[early])] if early.any() else [])

@@ -78,7 +78,7 @@ def circumstances(schema: Schema, history: Cohort, subjects: pd.Series) -> pd.Da
 def rehearse(forecaster: Forecaster[Any], split: Split) -> pd.DataFrame:
     """`forecast_beside_truth` with the `circumstances`, the `variant`, and each row's real `subject`."""
     rows = forecast_beside_truth(forecaster, split)
-    names = rows["subject"].str.partition("|")
+    names = rows["subject"].str.extract(r"(?s)(.*?)(\|)(.*)")
     return rows.join(circumstances(forecaster.schema, split.history, rows["subject"])).assign(
         variant=names[0], subject=names[2]
     )
