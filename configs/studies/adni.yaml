@@ -36,9 +36,9 @@ tables:
       hippocampus: Hippocampus
       entorhinal: Entorhinal
       fusiform: Fusiform
-      middle_temporal: MidTemp
+      middle_temporal: [MidTemp, Mid Temp]
       ventricles: Ventricles
-      whole_brain: WholeBrain
+      whole_brain: [WholeBrain, Whole Brain]
       icv: ICV
       av45: AV45
       fdg: FDG

@@ -99,3 +99,11 @@ def test_tables_with_only_a_header_are_refused(cohort, layout, tmp_path):
         path.write_text(path.read_text().splitlines()[0])
     with pytest.raises(InputError):
         import_cohort(tmp_path)
+
+
+def test_adnimerge_volumes_survive_headers_split_into_words(tmp_path):
+    cohort = cogfuse.simulate(tmp_path / "download", people=4, layout="adnimerge")
+    (path,) = (tmp_path / "download").glob("ADNIMERGE*.csv")
+    path.write_text(path.read_text().replace("MidTemp", "Mid Temp").replace("WholeBrain", "Whole Brain"))
+    volumes = ["middle_temporal", "whole_brain"]
+    assert cogfuse.import_cohort(path).visits[volumes].equals(cohort.visits[volumes])
