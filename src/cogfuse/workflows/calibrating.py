@@ -6,7 +6,7 @@ from pathlib import Path
 from cogfuse.core.cohorts.files import CohortSource
 from cogfuse.core.cohorts.roster import Roster, people_of
 from cogfuse.core.errors import InputError, some
-from cogfuse.core.models.held_out import AS_RECORDED, FEWEST_PEOPLE, rehearsal, rehearse
+from cogfuse.core.models.held_out import AS_RECORDED, FEWEST_PEOPLE, origins, rehearsal, rehearse
 from cogfuse.core.outputs import check_folder_is_free, result_folder
 from cogfuse.core.progress import log
 from cogfuse.evaluation.shift import compare_with_training
@@ -32,7 +32,7 @@ def calibrate(
     compare_with_training(schema, local)
     split = rehearsal(local, schema, AS_RECORDED, seed=0)
     truth = split.truth.reindex(columns=["subject", *schema.targets])
-    people = truth["subject"].str.partition("|").reindex(columns=[2])[2]
+    people = origins(truth)["subject"]
     covered = [name for name in schema.targets if people[truth[name].notna()].nunique() >= FEWEST_PEOPLE]
     if not covered:
         raise InputError(

@@ -1,7 +1,6 @@
 """Preparing scans, pretraining the image encoder and embedding. Each checks its input before it imports torch."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +20,7 @@ from cogfuse.preprocess.scans.preparation import PreparationSettings
 from cogfuse.preprocess.scans.reading.finding import PREPARED_TABLE, check_enough_people, find_scans
 from cogfuse.preprocess.scans.reading.headers import readable_scans
 from cogfuse.preprocess.scans.reading.images import PREPARED_MARK
+from cogfuse.workflows.inputs import with_readable_scans
 
 if TYPE_CHECKING:
     from cogfuse.imaging.encoder import Encoder, EncoderSettings
@@ -81,11 +81,8 @@ def check_pretraining(
         check_folder_is_free(Path(out), overwrite)
     cohort = None
     if scans is not None:
-        cohort = find_scans(scans)
-        readable = readable_scans(cohort.scans, skip_bad)
-        check_enough_people(cohort, readable)
-        paths = cohort.visits["scan"]
-        cohort = replace(cohort, visits=cohort.visits.assign(scan=paths.where(paths.isin(readable["scan"]))))
+        cohort = with_readable_scans(find_scans(scans), skip_bad)
+        check_enough_people(cohort, cohort.scans)
     from cogfuse.imaging.settings import EncoderSettings
 
     return cohort, validated(EncoderSettings, values, "Settings")

@@ -78,10 +78,12 @@ def circumstances(schema: Schema, history: Cohort, subjects: pd.Series) -> pd.Da
 def rehearse(forecaster: Forecaster[Any], split: Split) -> pd.DataFrame:
     """`forecast_beside_truth` with the `circumstances`, the `variant`, and each row's real `subject`."""
     rows = forecast_beside_truth(forecaster, split)
-    names = rows["subject"].str.extract(r"(?s)(.*?)(\|)(.*)")
-    return rows.join(circumstances(forecaster.schema, split.history, rows["subject"])).assign(
-        variant=names[0], subject=names[2]
-    )
+    return rows.join(circumstances(forecaster.schema, split.history, rows["subject"])).assign(**origins(rows))
+
+
+def origins(rows: pd.DataFrame) -> pd.DataFrame:
+    """The `variant` and the real `subject` behind each id of a rehearsal."""
+    return rows["subject"].str.extract(r"(?s)(?P<variant>.*?)\|(?P<subject>.*)")
 
 
 def training_variants(forecaster: Forecaster[Any]) -> tuple[str, ...]:
