@@ -23,8 +23,8 @@ from cogfuse.imaging.synthesis.tissues import CORTEX
 from cogfuse.imaging.view import BLUR_REACH, View
 from cogfuse.preprocess.scans.cache import PreparedScan
 from cogfuse.preprocess.scans.contrast import GREY_OVER_WHITE, WHITE_MATTER
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.separable import block_sums, smoothed
-from cogfuse.preprocess.scans.template import Grid
 
 GREY = 0.62  # over white matter's intensity, as the network is shown it
 PAST_MIDLINE = 8  # voxels of context

@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 
 from cogfuse.preprocess.scans.contrast import GREY_OVER_WHITE, level_white
-from cogfuse.preprocess.scans.template import Grid
+from cogfuse.preprocess.scans.grid import Grid
 
 GREY = 0.62
 

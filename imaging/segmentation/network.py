@@ -7,7 +7,7 @@ from monai.networks.nets import DynUNet
 from torch.nn.utils import fuse_conv_bn_eval
 
 from cogfuse.imaging.segmentation.settings import NetworkSettings
-from cogfuse.preprocess.scans.template import Grid
+from cogfuse.preprocess.scans.grid import Grid
 
 BRIGHTEST = 1.8  # over white matter's intensity
 INPUTS = 4

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from cogfuse.imaging.synthesis.tissues import OUTSIDE
-from cogfuse.preprocess.scans.template import Grid
+from cogfuse.preprocess.scans.grid import Grid
 
 # As the readers of FreeSurfer's tables define it.
 NOT_WHOLE_BRAIN = (OUTSIDE, "fluid", "ventricles", "brainstem")

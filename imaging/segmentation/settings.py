@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from cogfuse.core.settings import Settings
 from cogfuse.imaging.synthesis.tissues import STRUCTURES
-from cogfuse.preprocess.scans.template import Grid
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.training.settings import TrainingSettings
 
 Span = tuple[int, int]

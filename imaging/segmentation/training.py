@@ -22,7 +22,7 @@ from cogfuse.imaging.synthesis.disease import Disease
 from cogfuse.imaging.synthesis.heads import Head, Shape
 from cogfuse.imaging.synthesis.scanner import Scanner
 from cogfuse.imaging.synthesis.tissues import OUTSIDE, PARCELS, within
-from cogfuse.preprocess.scans.template import Grid
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.training.loop import fit
 from cogfuse.training.task import Batch, Task
 from cogfuse.training.weights import seeded, write_weights

@@ -17,12 +17,13 @@ from cogfuse.core.settings import load_settings
 from cogfuse.imaging.synthesis.atlas import ATLAS_FILES, parcels
 from cogfuse.imaging.synthesis.tissues import CORTEX, NAMES, OUTSIDE, PARCELS, TISSUES, numbers, within
 from cogfuse.preprocess.scans.cache import cache_folder
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.preparation import fit_head, one_thread_each
 from cogfuse.preprocess.scans.reading.images import Volume, is_image, read_scan
 from cogfuse.preprocess.scans.registration import from_matrix
 from cogfuse.preprocess.scans.separable import block_sums, smoothed
 from cogfuse.preprocess.scans.settings import PreparationSettings
-from cogfuse.preprocess.scans.template import Grid, itk_image
+from cogfuse.preprocess.scans.template import itk_image
 from cogfuse.preprocess.simulation.fields import noise_of_grain
 
 VERSION = 1  # raise it with any change to what this module gives, since that is cached

@@ -9,8 +9,9 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from cogfuse.imaging.synthesis.tissues import NAMES
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.reading.images import Volume
-from cogfuse.preprocess.scans.template import Grid, blurred, itk_image
+from cogfuse.preprocess.scans.template import blurred, itk_image
 
 ATLAS_FILES = ("mni_icbm152_CerebrA_tal_nlin_sym_09c.nii.gz", "mni_icbm152_t1bet_tal_nlin_sym_09c.nii.gz")
 # The atlas numbers the right hemisphere from 1, and the left from 52.

@@ -12,8 +12,8 @@ from cogfuse.imaging.synthesis.anatomy import Anatomy
 from cogfuse.imaging.synthesis.disease import Disease
 from cogfuse.imaging.synthesis.heads import Head, Shape
 from cogfuse.imaging.synthesis.scanner import Scanner
+from cogfuse.preprocess.scans.grid import BRAIN_CENTRE, Grid
 from cogfuse.preprocess.scans.reading.images import SIMULATED_MARK
-from cogfuse.preprocess.scans.template import BRAIN_CENTRE, Grid
 
 FIELD_MM = (184, 232, 208)
 PROBES = 4

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from cogfuse.imaging.synthesis.anatomy import RANKS, RIGHT_BIT, SPARSE, Anatomy
 from cogfuse.imaging.synthesis.disease import Disease
 from cogfuse.imaging.synthesis.tissues import STRUCTURES, classes_of
-from cogfuse.preprocess.scans.template import BRAIN_CENTRE, Grid
+from cogfuse.preprocess.scans.grid import BRAIN_CENTRE, Grid
 from cogfuse.preprocess.simulation.fields import noise_of_grain
 
 # Where a voxel is probed, in its own widths. No two probes share a coordinate, so an edge can fall in eight places.

@@ -11,8 +11,7 @@ from scipy import ndimage
 from cogfuse.imaging.synthesis.anatomy import RANKS
 from cogfuse.imaging.synthesis.heads import Head
 from cogfuse.imaging.synthesis.tissues import NAMES, OUTSIDE, TISSUES, within
-from cogfuse.preprocess.scans.augmentation import ghosted
-from cogfuse.preprocess.scans.separable import along_axes
+from cogfuse.preprocess.scans.separable import along_axes, ghosted
 from cogfuse.preprocess.simulation.fields import noise_of_grain
 
 BIAS_GRAIN_MM = 60

@@ -12,14 +12,13 @@ from torch.nn import functional as F
 
 from cogfuse.preprocess.scans.contrast import WHITE_MATTER
 from cogfuse.preprocess.scans.effects import ANATOMY, AugmentationSettings
-from cogfuse.preprocess.scans.separable import along_axes, beside, smoothed
+from cogfuse.preprocess.scans.separable import along_axes, beside, ghosted, smoothed
 
 ELASTIC_KNOTS = 7
 SPLINE_DEGREE = 3
 BIAS_DEGREE = 2
 BLUR_REACH = 4  # standard deviations
 GHOSTS = (2, 4)  # every second to fourth line of k-space is weakened
-KEPT_CENTRE = 0.02  # of k-space, which ghosting spares
 
 
 class Augmentation:
@@ -109,17 +108,6 @@ class Augmentation:
     def _grain(self, brain: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
         generator = torch.Generator(brain.device if brain.is_cuda else "cpu").manual_seed(int(rng.integers(2**31)))
         return torch.empty_like(brain).normal_(0, self.settings.noise * rng.random() ** 0.5, generator=generator)
-
-
-def ghosted(volume: torch.Tensor, axis: int, ghosts: int, loss: float) -> torch.Tensor:
-    """Along `axis`, one line of k-space in `ghosts` loses the share `loss`, as when a head moves in a rhythm."""
-    side = volume.shape[axis]
-    gains = np.ones(side)
-    gains[::ghosts] -= loss
-    spared = round(KEPT_CENTRE * side) // 2
-    gains[side // 2 - spared : side // 2 + spared] = 1
-    spectrum = torch.fft.fft(volume.transpose(axis, -1)) * beside(volume, np.fft.ifftshift(gains))
-    return torch.fft.ifft(spectrum).real.transpose(axis, -1).contiguous()
 
 
 def _spline(side: int, knots: int, degree: int) -> np.ndarray:

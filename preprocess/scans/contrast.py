@@ -3,8 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.reading.images import Volume
-from cogfuse.preprocess.scans.template import Grid, blurred, brain_mask, tissue
+from cogfuse.preprocess.scans.template import blurred, brain_mask, tissue
 
 WHITE_MATTER = 0.75  # its intensity in a prepared scan, which runs from 0 to 1
 GREY_OVER_WHITE = 0.75

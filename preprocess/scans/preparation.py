@@ -10,11 +10,12 @@ import SimpleITK as sitk
 
 from cogfuse.preprocess.scans import quality
 from cogfuse.preprocess.scans.contrast import WHITE_MATTER, standard_contrast
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.quality import Quality
 from cogfuse.preprocess.scans.reading.images import Volume
 from cogfuse.preprocess.scans.registration import Registration, Start, as_affine, from_matrix
 from cogfuse.preprocess.scans.settings import PreparationSettings
-from cogfuse.preprocess.scans.template import Grid, blurred, brain_mask, itk_image, tissue
+from cogfuse.preprocess.scans.template import blurred, brain_mask, itk_image, tissue
 
 # Scale and pitch in degrees. Most brains are smaller than the template's. Later starts are tried until a fit is good.
 STARTS = ((0.88, 0), (0.88, 25), (0.88, -25), (0.78, 0))

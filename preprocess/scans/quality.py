@@ -4,7 +4,8 @@ import numpy as np
 from pydantic import BaseModel, Field
 from scipy import ndimage
 
-from cogfuse.preprocess.scans.template import Grid, brain_mask, distance_from_ventricles, tissue
+from cogfuse.preprocess.scans.grid import Grid
+from cogfuse.preprocess.scans.template import brain_mask, distance_from_ventricles, tissue
 
 GRID = Grid.round_brain(4)
 OUTLINE_MM = 4  # beyond the brain: fluid and bone, dark in everyone

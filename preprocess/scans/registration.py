@@ -9,8 +9,9 @@ import itertools
 import numpy as np
 import SimpleITK as sitk
 
+from cogfuse.preprocess.scans.grid import BRAIN_CENTRE, Grid
 from cogfuse.preprocess.scans.reading.images import Volume
-from cogfuse.preprocess.scans.template import BRAIN_CENTRE, Grid, blurred, brain_mask, tissue
+from cogfuse.preprocess.scans.template import blurred, brain_mask, tissue
 
 CROWN_MM = 120  # the top of the head, which is brain however much neck the scan shows
 AFFINE_MARGIN_MM = 4

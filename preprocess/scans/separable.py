@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+KEPT_CENTRE = 0.02  # of k-space, which ghosting spares
+
 
 def beside(volume: torch.Tensor, values: np.ndarray) -> torch.Tensor:
     """`values` on the device of `volume`, without waiting for the work that is queued there."""
@@ -29,6 +31,17 @@ def block_sums(volume: torch.Tensor, side: int) -> torch.Tensor:
     for axis in (-3, -2, -1):
         volume = reduce(torch.add, volume.unflatten(axis, (-1, side)).unbind(axis))
     return volume
+
+
+def ghosted(volume: torch.Tensor, axis: int, ghosts: int, loss: float) -> torch.Tensor:
+    """Along `axis`, one line of k-space in `ghosts` loses the share `loss`, as when a head moves in a rhythm."""
+    side = volume.shape[axis]
+    gains = np.ones(side)
+    gains[::ghosts] -= loss
+    spared = round(KEPT_CENTRE * side) // 2
+    gains[side // 2 - spared : side // 2 + spared] = 1
+    spectrum = torch.fft.fft(volume.transpose(axis, -1)) * beside(volume, np.fft.ifftshift(gains))
+    return torch.fft.ifft(spectrum).real.transpose(axis, -1).contiguous()
 
 
 @cache

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt, model_validator
 from cogfuse.core.settings import Settings
 
 if TYPE_CHECKING:  # it loads ITK, which a check of a model's settings should not wait for
-    from cogfuse.preprocess.scans.template import Grid
+    from cogfuse.preprocess.scans.grid import Grid
 
 BRAIN_MM = (144, 180, 152)
 
@@ -36,6 +36,6 @@ class PreparationSettings(Settings):
 
     @property
     def grid(self) -> "Grid":
-        from cogfuse.preprocess.scans.template import Grid
+        from cogfuse.preprocess.scans.grid import Grid
 
         return Grid(self.voxel_mm, self.shape)

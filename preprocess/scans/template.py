@@ -1,55 +1,20 @@
-"""The MNI152 template that nilearn bundles, and the grids on which scans are compared with it."""
+"""The MNI152 template that nilearn bundles, on whichever grid a scan is compared with it."""
 
 import threading
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.reading.images import Volume
 
-BRAIN_CENTRE = np.array([0.0, -17.0, 5.0])
-FIELD_MM = np.array([176, 208, 176])
 FWHM = 2.355  # standard deviations
 FAR_MM = 200
 BRAIN_INTENSITY = 0.2  # nilearn's own threshold for the template's mask
 
 _loading = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Cubic voxels along the axes right, forward and up."""
-
-    voxel_mm: float
-    shape: tuple[int, ...]
-    centre: tuple[float, ...] = tuple(BRAIN_CENTRE)
-
-    @classmethod
-    def round_brain(cls, voxel_mm: float) -> "Grid":
-        return cls(voxel_mm, tuple(int(side) for side in np.ceil(FIELD_MM / voxel_mm)))
-
-    @property
-    def affine(self) -> np.ndarray:
-        affine = np.diag([*[float(self.voxel_mm)] * 3, 1.0])
-        affine[:3, 3] = np.subtract(self.centre, (np.array(self.shape) - 1) / 2 * self.voxel_mm)
-        return affine
-
-    def coordinates(self) -> list[np.ndarray]:
-        """Each voxel's position in millimetres, as three arrays that broadcast."""
-        indices = np.indices(self.shape, np.float32, sparse=True)
-        return [index * self.voxel_mm + float(start) for index, start in zip(indices, self.affine[:3, 3], strict=True)]
-
-    def image(self, voxels: np.ndarray) -> sitk.Image:
-        return itk_image(Volume(voxels, self.affine))
-
-    def sample(self, image: sitk.Image, transform: sitk.Transform | None = None) -> np.ndarray:
-        """`image` at this grid's points, or at where `transform` takes them. Beyond the image is 0."""
-        start, spacing = self.affine[:3, 3].tolist(), [float(self.voxel_mm)] * 3
-        sampled = sitk.Resample(image, self.shape, transform or sitk.Transform(), sitk.sitkLinear, start, spacing)
-        return sitk.GetArrayFromImage(sampled).T
 
 
 def itk_image(volume: Volume) -> sitk.Image:

@@ -10,7 +10,7 @@ def smooth_noise(rng: np.random.Generator, shape: Sequence[int], knots: Sequence
     """A field with a standard deviation of 1, which changes about `knots` times along each axis."""
     field = rng.standard_normal(tuple(knots), np.float32)
     for side, count in zip(shape, knots, strict=True):
-        field = np.tensordot(field, _weights(count, side), (0, 0))
+        field = np.tensordot(field, knot_weights(count, side), (0, 0))
     return field
 
 
@@ -20,7 +20,8 @@ def noise_of_grain(rng: np.random.Generator, shape: Sequence[int], grain: float)
 
 
 @cache
-def _weights(knots: int, side: int) -> np.ndarray:
+def knot_weights(knots: int, side: int) -> np.ndarray:
+    """(knots, side): how each voxel of an axis mixes the knots."""
     weights = np.exp(-((np.linspace(0, knots - 1, side)[None] - np.arange(knots)[:, None]) ** 2))
     weights[weights < 1e-12] = 0  # subnormal numbers make a product many times slower
     return (weights / np.linalg.norm(weights, axis=0)).astype(np.float32)

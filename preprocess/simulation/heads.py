@@ -10,8 +10,9 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from cogfuse.core.outputs import whole_file
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.reading.images import SIMULATED_MARK
-from cogfuse.preprocess.scans.template import Grid, distance_from_brain, distance_from_ventricles, tissue
+from cogfuse.preprocess.scans.template import distance_from_brain, distance_from_ventricles, tissue
 from cogfuse.preprocess.simulation.fields import smooth_noise
 
 GRID = Grid(3, (62, 74, 66))

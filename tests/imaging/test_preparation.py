@@ -10,12 +10,13 @@ from cogfuse.core.settings import load_settings
 from cogfuse.preprocess.scans import cache, quality
 from cogfuse.preprocess.scans.cache import prepare_scans
 from cogfuse.preprocess.scans.contrast import standard_contrast
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.preparation import one_thread_each, prepare_head
 from cogfuse.preprocess.scans.reading.finding import find_scans
 from cogfuse.preprocess.scans.reading.headers import readable_scans, scan_digest
 from cogfuse.preprocess.scans.reading.images import Volume, read_scan
 from cogfuse.preprocess.scans.settings import PreparationSettings
-from cogfuse.preprocess.scans.template import Grid, brain_mask, tissue
+from cogfuse.preprocess.scans.template import brain_mask, tissue
 from cogfuse.preprocess.simulation.heads import Anatomy, write_head
 from tests.imaging.images import rows, save
 

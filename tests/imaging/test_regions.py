@@ -11,7 +11,7 @@ from cogfuse.fusion.tokens import TokenProjection
 from cogfuse.imaging.embedders import seen
 from cogfuse.preprocess.scans.augmentation import Augmentation
 from cogfuse.preprocess.scans.cache import prepare_scans
-from cogfuse.preprocess.scans.template import Grid
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.workflows.regions import region_map
 from tests.reports.reading import Written
 

@@ -4,7 +4,8 @@ import pytest
 
 from cogfuse.imaging.synthesis.anatomy import label_map_files, load_anatomies
 from cogfuse.imaging.synthesis.atlas import ATLAS_FILES
-from cogfuse.preprocess.scans.template import Grid, distance_from_brain, distance_from_ventricles, tissue
+from cogfuse.preprocess.scans.grid import Grid
+from cogfuse.preprocess.scans.template import distance_from_brain, distance_from_ventricles, tissue
 
 GRID = Grid(1, (176, 212, 180))
 

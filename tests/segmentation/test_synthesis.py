@@ -16,8 +16,8 @@ from cogfuse.imaging.synthesis.files import write_synthetic_head
 from cogfuse.imaging.synthesis.heads import Head, Shape
 from cogfuse.imaging.synthesis.scanner import Scanner
 from cogfuse.imaging.synthesis.tissues import CORTEX, OUTSIDE
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.reading.images import is_simulated
-from cogfuse.preprocess.scans.template import Grid
 
 WHOLE = Grid.round_brain(3)
 

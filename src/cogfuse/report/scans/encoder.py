@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from cogfuse.core.models.manifest import Manifest
 from cogfuse.imaging.records import PretrainingRecord
-from cogfuse.preprocess.scans.template import Grid
+from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.report.page import Page
 from cogfuse.report.scans.planes import draw_planes, plane
 from cogfuse.report.style import series

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from cogfuse.preprocess.scans.template import Grid, distance_from_brain
+from cogfuse.preprocess.scans.grid import Grid
+from cogfuse.preprocess.scans.template import distance_from_brain
 from cogfuse.report.style import ORANGE
 
 # For each axis: where it is cut, in millimetres, and the marks of the picture's two sides.

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cogfuse.preprocess.scans.template import Grid, distance_from_brain, distance_from_ventricles
+from cogfuse.preprocess.scans.grid import Grid
+from cogfuse.preprocess.scans.template import distance_from_brain, distance_from_ventricles
 from cogfuse.report.page import Page
 from cogfuse.report.scans.planes import draw_planes, plane
 from cogfuse.report.style import GREY, ORANGE, PAGE_INCHES
