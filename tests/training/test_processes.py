@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -34,7 +35,7 @@ def runs(scanned_cohort, tmp_path_factory):
     launch = subprocess.run(
         [*LAUNCH, *options, "-m", launched.__name__, cohort, encoder, two],
         cwd=Path(__file__).parents[2],
-        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},  # compiling DTW is slower than this
+        env=os.environ | {"ACCELERATE_USE_CPU": "true", "NUMBA_DISABLE_JIT": "1"},  # compiling DTW is slower
         capture_output=True,
         text=True,
         timeout=1200,
@@ -77,6 +78,10 @@ def test_only_one_process_writes(runs):
     assert runs.launch.stderr.count("Training fusion on") == 1
 
 
+def test_each_training_says_where_it_runs(runs):
+    assert re.search(r"learning on the CPU, with \d+ threads? in each of 2 processes", runs.launch.stderr)
+
+
 def test_trees_and_calibration_that_each_process_repeats_come_out_the_same(runs):
     assert runs.records[0]["ensemble"] == runs.records[1]["ensemble"]
 
@@ -90,11 +95,3 @@ def test_all_processes_stop_with_the_cause(runs):
 def test_an_error_in_one_process_ends_the_launch(runs):
     assert runs.launch.returncode == 1
     assert "'NoneType' has no len()" in runs.launch.stderr
-
-
-def test_the_fusion_script_sets_its_message_apart_from_the_launchers_traceback(tmp_path):
-    command = [*LAUNCH, "--cpu", launched.FUSION_SCRIPT, tmp_path / "absent.csv"]
-    lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr.splitlines()
-    message = next(number for number, line in enumerate(lines) if line.startswith("cogfuse: "))
-    assert "absent.csv" in lines[message]
-    assert "`accelerate launch --quiet`" in lines[message + 2]

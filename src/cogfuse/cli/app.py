@@ -4,11 +4,13 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated
 
 from typer import Exit, Option, Typer
 
 from cogfuse.cli import comparison, forecasting, groups, importing, scans, segmenting, simulation, survival, trials
+from cogfuse.cli.launcher import under_launcher
 from cogfuse.cli.reading import with_reading_settings
 from cogfuse.cli.stopping import stopped_by_signals
 from cogfuse.cli.verb import Verb
@@ -57,12 +59,22 @@ def limit_spinning() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """With no `arguments`, it is the whole program, and takes those of the command line."""
     limit_spinning()
+    with under_launcher() if arguments is None else nullcontext():
+        _run(arguments)
+
+
+def _run(arguments: Sequence[str] | None) -> None:
     handler = logging.StreamHandler(sys.stderr)
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     try:
         with stopped_by_signals():
+            if "TORCHELASTIC_RUN_ID" in os.environ:  # now, and not after hours of preparing scans
+                from cogfuse.training.devices import check_requested_gpus
+
+                check_requested_gpus()
             app(arguments, prog_name="cogfuse")
     except CogfuseError as error:
         log.error("cogfuse: %s", error)

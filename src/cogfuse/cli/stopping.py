@@ -1,5 +1,6 @@
 """Ctrl-C, and the SIGTERM by which a scheduler ends a job."""
 
+import os
 import signal
 import sys
 import threading
@@ -25,7 +26,8 @@ def stopped_by_signals() -> Iterator[None]:
     except BaseException as ending:  # an interrupted library may raise anything in its place
         if not received or (isinstance(ending, SystemExit) and not ending.code):
             raise
-        log.error("cogfuse: stopped. Run the same command again to go on.")
+        if "LOCAL_RANK" not in os.environ:  # a launcher also stops its processes when one of them has failed
+            log.error("cogfuse: stopped. Run the same command again to go on.")
         sys.exit(128 + received[0])
     finally:
         for number, handler in before.items():

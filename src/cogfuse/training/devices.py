@@ -2,29 +2,69 @@
 
 import os
 from datetime import timedelta
+from functools import cache
+from typing import TYPE_CHECKING
 
 import torch
-from accelerate import PartialState
-from accelerate.utils import parse_flag_from_env
+
+from cogfuse.core.errors import InputError
+from cogfuse.core.parallel.processes import LAUNCHER_VARIABLES
+
+if TYPE_CHECKING:
+    from accelerate import PartialState
 
 # Processes meet only to train. In between, one may spend hours longer than another on scans or on trees.
 LONGEST_WAIT = timedelta(days=1)
 
 
-def processes() -> PartialState:
+def processes() -> "PartialState":
     """This process among those that a launcher started. The first call connects them.
 
     Accelerate keeps its first answer, and unless it is told to use the CPU it leaves CPU processes unconnected.
     Apple's GPUs are passed over, since torch lacks some operations on volumes for them.
     """
+    from accelerate import PartialState
+
+    check_requested_gpus()
     launched_on_cpu = "LOCAL_RANK" in os.environ and not torch.accelerator.is_available()
-    cpu = launched_on_cpu or parse_flag_from_env("ACCELERATE_USE_CPU") or torch.backends.mps.is_available()
-    return PartialState(cpu, timeout=LONGEST_WAIT)
+    state = PartialState(launched_on_cpu or _cpu_requested() or torch.backends.mps.is_available(), timeout=LONGEST_WAIT)
+    if state.device.type == "cuda":
+        _check_runs(state.device)
+    return state
 
 
 def inference_device() -> torch.device:
+    launched = any(LAUNCHER_VARIABLES.fullmatch(name) or name.startswith("ACCELERATE_") for name in os.environ)
+    if not launched and not torch.accelerator.is_available():
+        return torch.device("cpu")  # with no wait for Accelerate to load
     device: torch.device = processes().device
     return device
+
+
+def check_requested_gpus() -> None:
+    """`accelerate launch --multi_gpu` starts its processes whether or not there is a GPU for each."""
+    if not {"TORCHELASTIC_RUN_ID", "ACCELERATE_MIXED_PRECISION"} <= os.environ.keys() or _cpu_requested():
+        return
+    wanted = int(os.environ["LOCAL_WORLD_SIZE"])
+    found = torch.accelerator.device_count() if torch.accelerator.is_available() else 0
+    if not found:
+        build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU only"
+        raise InputError(
+            f"Several GPUs were asked for, and torch, which is built for {build}, can use none. Check the driver with "
+            "`nvidia-smi`, or leave out --multi_gpu. For several processes on the CPU, set ACCELERATE_USE_CPU=true."
+        )
+    if found < wanted:
+        raise InputError(f"{wanted} GPUs were asked for on this machine, and it has {found}. Lower --num_processes.")
+
+
+def hardware_in_words() -> str:
+    """Such as 'the CPU, with 8 threads'."""
+    state, threads = processes(), torch.get_num_threads()
+    device = "the CPU" if state.device.type == "cpu" else str(state.device)
+    if state.device.type == "cuda":
+        device = f"the GPU ({torch.cuda.get_device_name(state.device)})"
+    each = f" in each of {state.num_processes} processes" if state.num_processes > 1 else ""
+    return f"{device}, with {threads} thread{'s' * (threads > 1)}{each}"
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:
@@ -32,3 +72,20 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
     if device.type == "cuda":
         return precision != "fp32" and torch.cuda.is_bf16_supported(including_emulation=False)
     return precision == "bf16" and device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+
+
+def _cpu_requested() -> bool:
+    return os.environ.get("ACCELERATE_USE_CPU", "").lower() in {"1", "true", "yes", "on", "y", "t"}
+
+
+@cache
+def _check_runs(device: torch.device) -> None:
+    """Torch offers a card that is too old for its build, and fails at the first operation."""
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        raise InputError(
+            f"The GPU cannot be used by torch, which is built for CUDA {torch.version.cuda}: "
+            f"{str(error).splitlines()[0]}. Install a torch that suits the card, or set CUDA_VISIBLE_DEVICES to "
+            "nothing to use the CPU."
+        ) from error

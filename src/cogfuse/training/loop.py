@@ -17,7 +17,7 @@ from cogfuse.core.progress import log, track
 from cogfuse.training.batch_norm import shared_batch_norm
 from cogfuse.training.batches import Batches, Step
 from cogfuse.training.checkpoints import Checkpoint, RunState
-from cogfuse.training.devices import processes, uses_bf16
+from cogfuse.training.devices import hardware_in_words, processes, uses_bf16
 from cogfuse.training.schedules import rate_factor
 from cogfuse.training.settings import TrainingSettings
 from cogfuse.training.task import Batch, Task
@@ -46,6 +46,8 @@ def fit(
     epochs = range(len(state.history), 0 if _has_finished(state.history, settings) else settings.epochs)
     if found:
         log.info("%s: going on from the checkpoint after epoch %d.", name, len(state.history))
+    if epochs:
+        log.info("%s: learning on %s.", name, hardware_in_words())
     due = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
     with run.started(epochs):
         for epoch in track(epochs, f"Training {name}", len(epochs)):

@@ -1,0 +1,69 @@
+"""Commands under the real `accelerate launch`."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from joblib import cpu_count
+
+from cogfuse.core.errors import InputError
+from cogfuse.training import devices
+
+LAUNCH = [sys.executable, "-m", "accelerate.commands.accelerate_cli", "launch"]
+FUSION_SCRIPT = Path(__file__).parents[2] / "fusion/train.py"
+PRINT_THREADS = """
+from cogfuse.cli.launcher import under_launcher
+with under_launcher():
+    import threadpoolctl, torch
+    print(*{torch.get_num_threads(), *(pool["num_threads"] for pool in threadpoolctl.threadpool_info())})
+"""
+
+
+def launch(folder, *words, **variables):
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")} | variables
+    return subprocess.run([*LAUNCH, *words], cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
+
+
+@pytest.mark.skipif(cpu_count() < 2, reason="one core is all there is")
+@pytest.mark.parametrize(
+    ("options", "variables", "expected"),
+    [([], {}, cpu_count()), (["--num-cpu-threads-per-process=1"], {}, 1), ([], {"OMP_NUM_THREADS": "1"}, 1)],
+)
+def test_a_launched_command_takes_every_core_unless_it_is_told_a_number(tmp_path, options, variables, expected):
+    (tmp_path / "threads.py").write_text(PRINT_THREADS)
+    assert launch(tmp_path, "--num_processes=1", *options, "threads.py", **variables).stdout.split() == [str(expected)]
+
+
+def test_bad_input_fails_the_launch_with_its_message_last(tmp_path):
+    ended = launch(tmp_path, "--cpu", FUSION_SCRIPT, "absent.csv")
+    assert ended.returncode
+    assert "Traceback" not in ended.stderr
+    assert "absent.csv" in ended.stderr.splitlines()[-1]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_launch_on_several_gpus_stops_where_there_is_none(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = ["--multi_gpu", "--num_processes=2", "--main_process_ip=127.0.0.1", f"--main_process_port={port}"]
+    ended = launch(tmp_path, *options, "-m", "cogfuse", "pretrain-vit")
+    assert ended.returncode
+    assert "Several GPUs were asked for" in ended.stderr
+    assert "Traceback" not in ended.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_more_processes_than_gpus_are_refused(monkeypatch):
+    for name, value in {"TORCHELASTIC_RUN_ID": "0", "ACCELERATE_MIXED_PRECISION": "no"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
+    monkeypatch.setattr(torch.accelerator, "device_count", lambda: 2)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    devices.check_requested_gpus()
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    with pytest.raises(InputError, match="4 GPUs were asked for on this machine, and it has 2"):
+        devices.check_requested_gpus()
