@@ -144,7 +144,8 @@ def write_adni(visits: pd.DataFrame, folder: Path) -> None:
     table("UCSFFSX7", scanned, "EXAMDATE", FSVER="7.4.1", OVERALLQC="Pass", ST10CV=visits["icv"], **_regions(visits))
     fluids = {"ABETA42": visits["abeta"], "TAU": visits["tau"], "PTAU": visits["ptau"]}
     table("UPENNBIOMK_ROCHE_ELECSYS", measured(visits, "abeta", "tau", "ptau"), "EXAMDATE", **fluids)
-    amyloid = {"TRACER": "FBP", "SUMMARY_SUVR": visits["av45"], "CENTILOIDS": visits["centiloid"]}
+    tracer = visits["av45"].notna().map({True: "FBP", False: "FBB"})
+    amyloid = {"TRACER": tracer, "SUMMARY_SUVR": visits["av45"], "CENTILOIDS": visits["centiloid"]}
     table("UCBERKELEY_AMY_6MM", measured(visits, "av45", "centiloid"), "SCANDATE", **amyloid)
     for name, columns in PLASMA_TABLES.items():
         if len(sampled := measured(visits, *columns.values())):

@@ -72,6 +72,11 @@ def write_oasis3(visits: pd.DataFrame, folder: Path) -> None:
     form("UDSb7_faq_fas", **spread(visits["faq"], FAQ_ITEMS))
     # The form holds the raw MoCA, before the point for 12 years of education or fewer.
     form("UDSc1_cognitive_assessments", mocatots=(visits["moca"] - (visits["education"] <= 12)).clip(lower=0))
+    if len(imaged := measured(visits, "centiloid")):
+        tracer = imaged["av45"].notna().map({True: "AV45", False: "PIB"})
+        session = imaged["id"] + "_" + tracer + imaged["day"].map("_d{:04.0f}".format)
+        keys = {"subject_id": imaged["id"], "oasis_session_id": session, "tracer": tracer}
+        table("amyloid_centiloid", keys | {"Centiloid_fSUVR_TOT_CORTMEAN": imaged["centiloid"]})
     table("Freesurfer_output", _freesurfer_columns(measured(visits, *VOLUMES)))
     stems = ids + "_MR_" + visits["session"] + "/anat1/sub-" + ids + "_ses-" + visits["session"] + "_T1w"
     copy_scans(visits, folder, stems)

@@ -1,6 +1,7 @@
 """What is measured at the simulated visits, on each instrument's own grid."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,19 +26,22 @@ REGIONS = {
     "ventricles": (0.018, 0.2, 0.4),
     "whole_brain": (0.7, -0.025, 0.04),
 }
+# For each marker: its level at 73 without amyloid or symptoms; its log change with all of the amyloid, a stage with
+# it, a stage whatever the cause, and a year of age; and its spread between people and between samples.
+PLASMA = {
+    "plasma_abeta_ratio": (0.113, (-0.36, 0, 0, -0.001), 0.06, 0.04),
+    "plasma_gfap": (180, (0.7, 0.1, 0.03, 0.025), 0.35, 0.1),
+    "plasma_ptau217": (0.095, (1.3, 0.4, 0, 0.005), 0.3, 0.12),
+    "plasma_ptau181": (1.45, (0.85, 0.22, 0, 0.008), 0.32, 0.14),
+    "plasma_nfl": (15.5, (0.2, 0, 0.19, 0.03), 0.33, 0.1),
+}
+CENTILOIDS_A_SUVR, CENTILOID_ZERO = 188, 1.005  # so ADNI's florbetapir threshold of 1.11 is 20 Centiloids
 
 
 def measure(visits: pd.DataFrame, external: bool, rng: np.random.Generator) -> pd.DataFrame:
     """The measured columns. Whole modalities are missing together, about as often as in ADNI."""
-    baseline = (visits["month"] == 0).to_numpy()
     yearly = (visits["planned_month"] % 12 == 0).to_numpy()
-
-    def sometimes(at_baseline: float, later: float | np.ndarray) -> np.ndarray:
-        return rng.random(len(visits)) < np.where(baseline, at_baseline, later)
-
-    def some_people(share: float) -> np.ndarray:
-        return (_by_person(visits, rng.random) < share).to_numpy()
-
+    sometimes, some_people = partial(_sometimes, visits, rng), partial(_some_people, visits, rng)
     clinical = sometimes(1, 0.98 if external else np.where(yearly, 0.87, 0.38))
     imaged = sometimes(0.92, np.where(clinical, 0.42, 1 if external else 0.8))
     scores = _scores(visits, external, rng)
@@ -46,11 +50,18 @@ def measure(visits: pd.DataFrame, external: bool, rng: np.random.Generator) -> p
     if external:
         parts[0] = parts[0][["dx", "mmse", "cdrsb", "cdr", "moca"]]
     else:
-        markers = _markers(visits, rng)
+        markers, florbetapir = _markers(visits, rng), some_people(0.6)
+        scanned = sometimes(0.9, 0.25)
+        # A stream of their own, so that a seed gives the same other columns with and without these.
+        (own,) = rng.spawn(1)
+        any_tracer = florbetapir | _some_people(visits, own, 0.4)
+        sampled = _some_people(visits, own, 0.5) & _sometimes(visits, own, 0.9, np.where(yearly, 0.5, 0))
         parts += [
-            markers.loc[some_people(0.6) & sometimes(0.9, 0.25), ["av45"]],
+            markers.loc[florbetapir & scanned, ["av45"]],
             markers.loc[(some_people(0.7) & sometimes(0.9, 0.15)) | ~(clinical | imaged), ["fdg"]],
             markers.loc[some_people(0.6) & sometimes(0.95, 0.15), ["abeta", "tau", "ptau"]],
+            (CENTILOIDS_A_SUVR * (markers["av45"] - CENTILOID_ZERO)).round(1).rename("centiloid")[any_tracer & scanned],
+            _plasma(visits, own).loc[sampled],
         ]
     return pd.concat(parts, axis=1).reindex(visits.index)
 
@@ -58,6 +69,20 @@ def measure(visits: pd.DataFrame, external: bool, rng: np.random.Generator) -> p
 def _by_person(visits: pd.DataFrame, draw: Callable[..., np.ndarray]) -> pd.Series:
     codes, people = pd.factorize(visits["subject"])
     return pd.Series(draw(size=len(people))[codes], visits.index)
+
+
+def _sometimes(
+    visits: pd.DataFrame, rng: np.random.Generator, at_baseline: float, later: float | np.ndarray
+) -> np.ndarray:
+    return rng.random(len(visits)) < np.where(visits["month"] == 0, at_baseline, later)
+
+
+def _some_people(visits: pd.DataFrame, rng: np.random.Generator, share: float) -> np.ndarray:
+    return (_by_person(visits, rng.random) < share).to_numpy()
+
+
+def _varied(visits: pd.DataFrame, rng: np.random.Generator, between_people: float, between_visits: float) -> pd.Series:
+    return np.exp(between_people * _by_person(visits, rng.normal) + rng.normal(0, between_visits, len(visits)))
 
 
 def _scores(visits: pd.DataFrame, external: bool, rng: np.random.Generator) -> pd.DataFrame:
@@ -98,10 +123,7 @@ def _volumes(visits: pd.DataFrame, external: bool, rng: np.random.Generator) -> 
 
 def _markers(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     amyloid, stage = visits["amyloid"], visits["stage"]
-
-    def varied(between_people: float, between_visits: float) -> pd.Series:
-        return np.exp(between_people * _by_person(visits, rng.normal) + rng.normal(0, between_visits, len(visits)))
-
+    varied = partial(_varied, visits, rng)
     tau = (190 + 110 * amyloid + 30 * stage) * varied(0.28, 0.06)
     return pd.DataFrame(
         {
@@ -112,3 +134,14 @@ def _markers(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
             "ptau": (tau * (0.087 + 0.014 * amyloid) * varied(0.06, 0.03)).clip(8.1, 119).round(2),
         }
     )
+
+
+def _plasma(visits: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """The amyloid ratio has fallen before any symptom, p-tau goes on rising with them, and NfL follows any decline."""
+    amyloid, stage = visits["amyloid"], visits["stage"]
+    causes = np.column_stack([amyloid, amyloid * stage.clip(upper=3), stage, visits["age"] - 73])
+    levels = {
+        name: level * np.exp(causes @ changes) * _varied(visits, rng, *spreads)
+        for name, (level, changes, *spreads) in PLASMA.items()
+    }
+    return pd.DataFrame(levels).round(4)

@@ -21,23 +21,19 @@ HELD = {
     "adni": EVERY,
     "aibl": ["age", "sex", "apoe4", "dx", "mmse", "cdr"],
     "oasis2": ["age", "sex", "education", "mmse", "cdr", "icv", "whole_brain"],
-    "oasis3": [*UDS, *VOLUMES],
+    "oasis3": [*UDS, *VOLUMES, "centiloid"],
     "nacc": UDS,
     "bids": EVERY,
     "caps": EVERY,
 }
 PRECISION = {"age": 0.002, "death_month": 0.02, ("oasis2", "age"): 0.5, ("nacc", "death_month"): 0.55}
 STUDIES = {"adnimerge": "adni", "adni": "adni", "aibl": "aibl", "oasis3": "oasis3", "nacc": "nacc"}
-PLASMA = {"ptau217": 1000, "ptau181": 20, "nfl": 10, "gfap": 2, "abeta_ratio": 4000}
 NOT_MEASURED = ("age", "sex", "education", "married", "apoe4", "death_month")
 
 
 @pytest.fixture(scope="module")
 def cohort():
-    simulated = cogfuse.simulate(people=25, seed=3)
-    visits = simulated.visits
-    plasma = {f"plasma_{name}": visits["tau"] / size for name, size in PLASMA.items()}
-    return replace(simulated, visits=visits.assign(centiloid=180 * visits["av45"] - 180, **plasma))
+    return cogfuse.simulate(people=25, seed=3)
 
 
 def by_number(visits):
@@ -55,7 +51,7 @@ def test_the_cohort_comes_back(cohort, layout, tmp_path):
     assert imported.simulated
     assert imported.study == STUDIES.get(layout, imported.study)
     assert found[["subject", "month"]].equals(expected[["subject", "month"]])
-    assert expected["death_month"].notna().any()
+    assert expected[held].notna().any().all()
     for name in held:
         tolerance = PRECISION.get((layout, name), PRECISION.get(name, 1e-6))
         pd.testing.assert_series_equal(found[name], expected[name], atol=tolerance, rtol=1e-8)
