@@ -193,7 +193,7 @@ tables:
   freesurfer 7:
     names: [UCSFFSX7]
     also: &scan_facts [FSVER, IMAGEUID, IMAGETYPE, RUNDATE, OVERALLQC, TEMPQC, FRONTQC, PARQC, INSULAQC, OCCQC, BGQC,
-                       CWMQC, VENTQC, HIPPOQC, LHIPQC, RHIPQC]
+                       CWMQC, VENTQC, HIPPOQC, LHIPQC, RHIPQC, FIELD_STRENGTH]
     columns: &regions
       eTIV: ST10CV
       lhHippocampus: ST29SV

@@ -9,12 +9,11 @@ from cogfuse.core.cohorts.left_out import shares_by_diagnosis
 from cogfuse.core.errors import InputError
 from cogfuse.core.progress import log
 from cogfuse.preprocess.freesurfer.regions import VOLUMES
-from cogfuse.preprocess.freesurfer.tools import checked_versions
-from cogfuse.preprocess.importing import Audit, Download, Draft
+from cogfuse.preprocess.freesurfer.tools import UNSTATED, checked_versions, own_versions
+from cogfuse.preprocess.importing import MEASURED_BY, Audit, Download, Draft
 
 # From a table of readable scans to `qc_pass`, `problems` and the volumes, on its index.
 Measure = Callable[[pd.DataFrame], pd.DataFrame]
-UNSTATED = "an unstated tool"
 
 
 def with_segmented(draft: Draft, download: Download, measure: Measure, tool: str, skip_bad: bool = False) -> Draft:
@@ -43,7 +42,8 @@ def with_segmented(draft: Draft, download: Download, measure: Measure, tool: str
         audit.rules.pop(topic, None)
     audit.rule("volumes", f"Measured on the scans by {tool}, both sides summed.")
     versions = checked_versions([tool, *((draft.freesurfer or [UNSTATED]) if kept.any() else ())], download)
-    visits = visits.assign(**new.mask(kept, own, axis=0))
+    measured_by = own_versions(visits, draft.freesurfer).where(kept, tool)
+    visits = visits.assign(**new.mask(kept, own, axis=0), **{MEASURED_BY: measured_by})
     return replace(draft, visits=visits.set_axis(lines), freesurfer=versions)
 
 

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable
 
+import pandas as pd
+
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.progress import log
-from cogfuse.preprocess.importing import Download
+from cogfuse.preprocess.freesurfer.regions import VOLUMES
+from cogfuse.preprocess.importing import MEASURED_BY, Audit, Download
 
 # As `cohort.yaml` records them. A bare number, such as 7.4, is a version of FreeSurfer.
 FREESURFER = "FreeSurfer"  # where the version is not stated
 FASTSURFER, FASTSURFER_SEGMENTATION, SYNTHSEG = "FastSurfer", "FastSurfer segmentation", "SynthSeg"
+UNSTATED = "an unstated tool"
 
 
 def in_words(version: str) -> str:
@@ -33,3 +37,24 @@ def checked_versions(versions: Iterable[str], download: Download) -> tuple[str, 
         download.audit.rule("mixed volumes", mixed)
         log.warning(mixed)
     return distinct
+
+
+def own_versions(visits: pd.DataFrame, recorded: tuple[str, ...]) -> pd.Series:
+    """What measured each row's volumes, for a draft that is about to gain others."""
+    stated = visits.reindex(columns=[MEASURED_BY])[MEASURED_BY].astype(object)
+    return stated.where(stated.notna(), " and ".join(recorded) or UNSTATED)
+
+
+def with_tools_as_scanners(visits: pd.DataFrame, audit: Audit) -> pd.DataFrame:
+    """Where volumes were measured in several ways, `scanner` tells them apart, so that models harmonise them."""
+    table = visits.reindex(columns=["subject", "site", "scanner", "scan", MEASURED_BY]).astype(object)
+    measured = visits.reindex(columns=list(VOLUMES)).notna().any(axis=1)
+    tools = table[MEASURED_BY].where(measured).map(in_words, na_action="ignore").astype("string")
+    if tools.nunique() < 2:
+        return visits
+    audit.rule("scanners", "'scanner' also names what measured the volumes, so that a change of it is not atrophy.")
+    # A scan without volumes must not look like a change of scanner.
+    tools = tools.groupby(table["subject"]).ffill().fillna(tools.mode()[0])
+    sites = table["site"].astype("string").groupby(table["subject"]).transform("first")
+    names = (table["scanner"].astype("string").fillna(sites) + ", ").fillna("") + tools
+    return visits.assign(scanner=names.astype(object).where(measured | table["scan"].notna(), table["scanner"]))

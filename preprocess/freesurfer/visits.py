@@ -16,8 +16,9 @@ from cogfuse.preprocess.freesurfer.names import person_and_session, without_endi
 from cogfuse.preprocess.freesurfer.regions import VOLUMES
 from cogfuse.preprocess.freesurfer.sessions import holds_results, read_sessions
 from cogfuse.preprocess.freesurfer.subjects import is_subject
-from cogfuse.preprocess.freesurfer.tools import checked_versions
-from cogfuse.preprocess.importing import Download, Draft, Reader, join_scans, months_between
+from cogfuse.preprocess.freesurfer.tables import SAME_RUN
+from cogfuse.preprocess.freesurfer.tools import checked_versions, own_versions
+from cogfuse.preprocess.importing import MEASURED_BY, Download, Draft, Reader, join_scans, months_between
 from cogfuse.preprocess.importing.sources import read_any_table
 from cogfuse.preprocess.importing.timing import visit_dates
 
@@ -50,7 +51,7 @@ def _read_alone(download: Download) -> Draft:
             f"{download.path}: {some(names)} look like scans of one person, but their names do not say when they were "
             f"taken. Import a table of visits with {ASK_FOR_LINK}, and pass --freesurfer {download.path}."
         )
-    visits = sessions.drop(columns="version").assign(subject=people, month=months.where(repeated, 0))
+    visits = sessions.rename(columns={"version": MEASURED_BY}).assign(subject=people, month=months.where(repeated, 0))
     name = download.path.resolve().name if download.path.is_dir() else download.path.stem
     return Draft(visits, name, freesurfer=checked_versions(sessions["version"].dropna(), download))
 
@@ -93,13 +94,24 @@ def with_freesurfer(draft: Draft, download: Download, sources: Sequence[Path]) -
     again = scans.duplicated(["subject", "month"])
     download.audit.dropped_rows(scans.index[again].to_series(), "another scan of the same time was used")
     scans = scans[~again]
-    versions = list(scans.pop("version").dropna())
+    versions = list(scans["version"].dropna())
     rivals = [name for name in VOLUMES if name in visits and name in scans]
-    scans = scans.rename(columns={name: f"{LINK} {name}" for name in rivals})
+    scans = scans.rename(columns={name: f"{LINK} {name}" for name in (*rivals, "version")})
     joined = join_scans(visits, scans, download.settings.scan_window_days, download.audit)
+    measured_by = joined.pop(f"{LINK} version").astype(object)
+    if not _is_same_run(joined, rivals):
+        measured_by = measured_by.where(measured_by.notna(), own_versions(joined, draft.freesurfer))
+    joined[MEASURED_BY] = measured_by
     if _prefer_results(joined, rivals, download):
         versions += draft.freesurfer
     return replace(draft, visits=joined, freesurfer=checked_versions(versions, download), lines_of="")
+
+
+def _is_same_run(joined: pd.DataFrame, rivals: list[str]) -> bool:
+    """Whether the table's own volumes repeat the results, on the visits that have both."""
+    results = joined.reindex(columns=[f"{LINK} {name}" for name in rivals]).set_axis(rivals, axis=1)
+    gaps = (joined[rivals].astype(float) / results - 1).abs()
+    return bool(gaps.notna().any(axis=None) and not (gaps > SAME_RUN).any(axis=None))
 
 
 def _prefer_results(joined: pd.DataFrame, rivals: list[str], download: Download) -> bool:
@@ -114,7 +126,7 @@ def _prefer_results(joined: pd.DataFrame, rivals: list[str], download: Download)
     if kept.any():
         mixed = f"{kept.sum()} visits keep the table's own volumes, beside those from --freesurfer on other visits."
         download.audit.rule("volumes", mixed)
-        log.warning("%s Empty the table's columns if the two were measured differently.", mixed)
+        log.warning("%s", mixed)
     return bool(kept.any())
 
 

@@ -22,6 +22,7 @@ from cogfuse.preprocess.importing.audit import Audit
 MAX_FILES = 5_000_000
 MOST_LISTED = 20  # of the unread files of a folder that are no tables
 SIMULATED_MARKER = "cogfuse-simulated.txt"  # at the root of a simulated download
+MEASURED_BY = "measured by"  # a draft's column
 MONTH_ONLY = "dates without a day"  # the topic of a rule
 SHIFTED_DATES = "shifted dates"  # the topic of a rule, which a cohort keeps when it is imported again
 
@@ -155,6 +156,7 @@ class Draft:
     `visits` has `subject`, `month` and any standard, context or declared columns, in their final units and codes.
     A person's `month`, `scan_month` and `death_month` share any origin. Of rows with one month, the first wins.
     A `date` column of datetimes, if there is one, becomes `visit_date` and lets dated scans be joined later.
+    `MEASURED_BY` has the tool or version behind each row's volumes, as `freesurfer` lists them.
     """
 
     visits: pd.DataFrame

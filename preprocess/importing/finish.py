@@ -11,8 +11,9 @@ from cogfuse.core.cohorts.features import CONTEXT_COLUMNS, KEY_COLUMNS, SPELLING
 from cogfuse.core.cohorts.files import cohort_from_table
 from cogfuse.core.cohorts.visits import CLOCKS, UNCHANGING, is_bounded, outside_scale, scale_text, set_between
 from cogfuse.core.errors import InputError, some
+from cogfuse.preprocess.freesurfer.tools import with_tools_as_scanners
 from cogfuse.preprocess.importing.audit import Audit
-from cogfuse.preprocess.importing.download import Draft
+from cogfuse.preprocess.importing.download import MEASURED_BY, Draft
 from cogfuse.preprocess.importing.timing import visit_dates
 
 KEYS = list(KEY_COLUMNS)
@@ -26,7 +27,7 @@ def finish(draft: Draft, audit: Audit) -> Cohort:
     """Blank what is out of scale, merge each visit's rows, drop empty ones, and start everyone at month 0."""
     scales, edit = STANDARD_FEATURES | draft.declared, _Editor(draft, audit)
     bulk, in_bulk = _bulk(draft)
-    known = {*KEY_COLUMNS, *CONTEXT_COLUMNS, *scales} - bulk
+    known = {*KEY_COLUMNS, *CONTEXT_COLUMNS, MEASURED_BY, *scales} - bulk
     visits = draft.visits[[name for name in draft.visits if name in known]].reset_index(drop=True)
     visits["visit_date"] = visit_dates(draft.visits).dt.strftime("%Y-%m-%d").to_numpy()
     if bulk:
@@ -42,6 +43,8 @@ def finish(draft: Draft, audit: Audit) -> Cohort:
     if visits.empty:
         raise InputError(f"{draft.name} has no row with a subject, a time and a measurement. Check its columns.")
     visits = _one_row_a_visit(_rebased(visits, edit), edit)
+    if MEASURED_BY in visits:
+        visits = with_tools_as_scanners(visits, audit).drop(columns=MEASURED_BY)
     visits = visits.dropna(axis=1, how="all")
     emptied = [name for name in scales if name in draft.visits and name not in visits and name not in bulk]
     audit.left_out([name for name in emptied if draft.visits[name].notna().any()], "none of its values is left")
@@ -224,7 +227,9 @@ def _one_row_a_visit(visits: pd.DataFrame, edit: _Editor) -> pd.DataFrame:
         rows = visits[repeated]
         winners = rows.groupby(KEYS).transform("first")
         losers = rows[winners.columns].notna() & (rows[winners.columns] != winners)
-        for name in losers.columns[losers.any()].drop(["visit_date", "scan_month", "age"], errors="ignore"):
+        for name in losers.columns[losers.any()].drop(
+            ["visit_date", "scan_month", "age", MEASURED_BY], errors="ignore"
+        ):
             reason = "an earlier row of the same visit has another value"
             edit.note(rows.loc[losers[name], ["subject", name]], name, reason)
         if "scan_month" in visits:  # no part of a merged visit may seem to be known before it was

@@ -9,7 +9,16 @@ from cogfuse.core.errors import InputError
 from cogfuse.core.sheets import Sheet
 from cogfuse.preprocess.freesurfer import volumes_from_regions
 from cogfuse.preprocess.freesurfer.regions import REGIONS, region_key
-from cogfuse.preprocess.importing import Column, Download, Draft, Reader, dx_from_cdr, join_scans, read_column
+from cogfuse.preprocess.importing import (
+    MEASURED_BY,
+    Column,
+    Download,
+    Draft,
+    Reader,
+    dx_from_cdr,
+    join_scans,
+    read_column,
+)
 from cogfuse.preprocess.scans.reading.names import is_bids_t1
 from cogfuse.preprocess.studies.calendar import of_people, stacked, timed
 from cogfuse.preprocess.studies.cells import checked_ids, extracted, numbers_of, text_of
@@ -143,9 +152,9 @@ def _scans(shelf: Shelf) -> tuple[pd.DataFrame, tuple[str, ...]]:
         if total in regions and f"lh{region}" not in regions:
             regions[f"lh{region}"] = regions[f"rh{region}"] = regions[total] / 2
     volumes = volumes_from_regions(pd.DataFrame(regions, sheet.cells.index))
-    versions = extracted(text_of(sheet, "version")[results.index], r"(\d+\.\d+)").dropna().unique()
+    versions = extracted(text_of(sheet, "version")[results.index], r"(\d+\.\d+)")
     download.audit.rule("volumes", "From OASIS-3's FreeSurfer table, both sides summed as in ADNIMERGE.")
-    return stacked([results.join(volumes), images]), tuple(versions)
+    return stacked([results.join(volumes).assign(**{MEASURED_BY: versions}), images]), tuple(versions.dropna().unique())
 
 
 def _is_region(key: str) -> bool:

@@ -4,7 +4,7 @@ import pandas as pd
 
 from cogfuse.core.cohorts.clock import DAYS_A_MONTH
 from cogfuse.core.sheets import Sheet
-from cogfuse.preprocess.importing import months_between
+from cogfuse.preprocess.importing import MEASURED_BY, months_between
 from cogfuse.preprocess.studies.adni.clock import KEYS, Clock, keys_of
 from cogfuse.preprocess.studies.adni.forms import read_form
 from cogfuse.preprocess.studies.adni.plasma import read_plasma
@@ -40,9 +40,9 @@ def read_merge(shelf: Shelf, sheet: Sheet) -> tuple[pd.DataFrame, Clock, tuple[s
     audit.rule("visits", "Time comes from the dates, else from Years_bl or Month_bl, and last from the visit code.")
     audit.rule("age", "AGE, which is the age at entry, plus the time since baseline.")
     audit.rule("diagnosis", "ADNIMERGE's DX at each visit. DX_bl, the group at enrolment, fills no gaps.")
-    versions = extracted(text_of(sheet, "FSVERSION"), r"(\d+\.\d+)").dropna().unique()
-    rows = rows.assign(month=months.mask(failed := clock.failed(keys)), **{UNENROLLED: failed})
-    return placed({sheet.name: rows}, audit), clock, tuple(versions)
+    versions = extracted(text_of(sheet, "FSVERSION"), r"(\d+\.\d+)")
+    rows = rows.assign(month=months.mask(failed := clock.failed(keys)), **{UNENROLLED: failed, MEASURED_BY: versions})
+    return placed({sheet.name: rows}, audit), clock, tuple(versions.dropna().unique())
 
 
 def with_newer_markers(visits: pd.DataFrame, shelf: Shelf, clock: Clock) -> pd.DataFrame:

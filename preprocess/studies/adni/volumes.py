@@ -4,7 +4,7 @@ import pandas as pd
 
 from cogfuse.core.sheets import Sheet
 from cogfuse.preprocess.freesurfer import VOLUMES, volumes_from_regions
-from cogfuse.preprocess.importing import Audit, Download, join_scans
+from cogfuse.preprocess.importing import MEASURED_BY, Audit, Download, join_scans
 from cogfuse.preprocess.studies.adni.clock import KEYS, Clock
 from cogfuse.preprocess.studies.adni.forms import read_form
 from cogfuse.preprocess.studies.adni.quality import FAILED, failed_overall, failed_regions, regional_ratings
@@ -56,10 +56,13 @@ def _scans(shelf: Shelf, role: str, sheet: Sheet) -> pd.DataFrame:
     for rating, position in OVERALL_RANKS.items():
         rank[has_code(sheet, "OVERALLQC", rating)] = position
     version = extracted(text_of(sheet, "FSVER"), r"(\d+\.\d+)")
+    version = version.where(version.notna(), role.split()[1])
+    tesla = extracted(text_of(sheet, "FIELD_STRENGTH"), r"(1\.5|3)")  # FreeSurfer 7 was run on the scans of both
     return rows[[*KEYS, "site"]].assign(
         **volumes,
+        **{MEASURED_BY: version + tesla.map(" at {} T".format).where(tesla.notna(), "")},
         image=extracted(text_of(sheet, "IMAGEUID"), r"^I?(\d+)").astype(float),
-        version=version.where(version.notna(), role.split()[1]),
+        version=version,
         rank=rank,
         failures=sum(has_code(sheet, name, "Fail") for name in regional_ratings()),
         slow=~has_code(sheet, "IMAGETYPE", "Accelerated T1"),
@@ -92,6 +95,6 @@ def with_volumes(
     slots = pd.DataFrame(
         {"subject": scheduled["subject"], "month": scheduled["visit"], "scan_month": scheduled["month"]}
     )
-    measured = scans[["subject", "month", *VOLUMES, "image"]]
+    measured = scans[["subject", "month", *VOLUMES, "image", MEASURED_BY]]
     joined = join_scans(stacked([visits, slots]), measured, download.settings.scan_window_days, download.audit)
     return joined, tuple(scans["version"].unique())

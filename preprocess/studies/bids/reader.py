@@ -10,7 +10,7 @@ from cogfuse.core.cohorts.features import STANDARD_FEATURES, STATIC
 from cogfuse.core.cohorts.roster import identify
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.progress import log
-from cogfuse.preprocess.importing import Audit, Download, Draft, Reader, months_between
+from cogfuse.preprocess.importing import MEASURED_BY, Audit, Download, Draft, Reader, months_between
 from cogfuse.preprocess.studies.bids.folders import NO_SESSION, files_under, find_folders, images, only, volumes
 from cogfuse.preprocess.studies.bids.rows import read_rows
 from cogfuse.preprocess.studies.calendar import of_people, stacked, timeline
@@ -31,8 +31,8 @@ def _recognises(download: Download) -> bool:
 def _read(download: Download) -> Draft:
     folders, audit = find_folders(download), download.audit
     raw, caps = only(folders.raw, "BIDS datasets"), only(folders.caps, "CAPS folders")
-    results = volumes(download, raw, caps)
-    versions = tuple(results.pop("version").dropna().unique())
+    results = volumes(download, raw, caps).rename(columns={"version": MEASURED_BY})
+    versions = tuple(results[MEASURED_BY].dropna().unique())
     tables = _tables(download, raw) if raw else {}
     folder_names = {path.relative_to(raw).parts[0] for path in files_under(download, raw)} if raw else set()
     for table in (*tables.get("participants", []), *tables.get("phenotype", [])):
