@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from cogfuse import InputError, import_cohort
+from cogfuse import InputError, import_cohort, read_cohort
 
 
 def people(count, row="{n},0,28"):
@@ -94,9 +94,28 @@ def test_clocks_that_disagree_on_order_are_refused(imported, clock, first, secon
 
 
 def test_one_age_that_falls_among_many_is_doubted(imported):
-    text = "subject,month,age,mmse\n" + people(5, "{n},0,70.6,28\n{n},3,70,28") + "z,0,87,28\nz,12,79,28\n"
+    text = "subject,month,age,mmse\n" + people(5, "{n},0,70.6,28\n{n},3,70,28") + "z,0,80,28\nz,12,79,28\n"
     audit = imported(text)[1]
     assert audit.loc[audit["action"] == "value doubted", ["line", "value"]].values.tolist() == [[13, "79"]]
+
+
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [((70, 71, 27), [70, 71, 0]), ((7, 71, 72), [0, 71, 72]), ((70, 99, 72), [70, 0, 72]), ((87, 79), [0, 0])],
+)
+def test_a_mistyped_age_reaches_no_model(imported, warned, tmp_path, typed, kept):
+    rows = "".join(f"z,{12 * year},{age},28\n" for year, age in enumerate(typed))
+    visits, audit = imported("subject,month,age,mmse\n" + people(5, "{n},0,70,28\n{n},48,75,28") + rows)
+    assert list(audit.loc[audit["action"] == "value blanked", "subject"]) == ["z"] * kept.count(0)
+    assert "is kept" not in warned.text
+    for table in (visits, read_cohort(tmp_path / "clinic.csv").visits):
+        assert list(table["age"].fillna(0)) == [70, 75] * 5 + kept
+    assert "counts as missing. Check z" in warned.text
+
+
+def test_the_age_at_baseline_on_every_row_is_no_slip_to_blank(imported):
+    with pytest.raises(InputError, match="'month' and 'age' disagree"):
+        imported("subject,month,age,mmse\n" + people(5, "{n},0,70,28\n{n},6,70,28") + "z,0,70,28\nz,96,70,28\n")
 
 
 def test_one_column_of_day_numbers_shows_the_origin_of_the_others(imported):

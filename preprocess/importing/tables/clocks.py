@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.cohorts.chronology import is_calendar_month, refuse_reversed_clocks
+from cogfuse.core.cohorts.chronology import STRAY_AGE, is_calendar_month, refuse_reversed_clocks, stray_ages
 from cogfuse.core.cohorts.clock import DAYS_A_MONTH, DAYS_A_YEAR
 from cogfuse.core.cohorts.features import STANDARD_FEATURES
 from cogfuse.core.cohorts.visits import is_bounded, outside_scale
@@ -69,6 +69,7 @@ def check_order(written: pd.DataFrame, visits: pd.DataFrame, sheet: Sheet, audit
     if "month" not in written:  # it was worked out from the dates
         clocks = clocks.drop(columns="date", errors="ignore")
     slips = refuse_reversed_clocks(sheet.name, clocks)
+    slips = slips[~slips["subject"].isin(clocks["subject"][stray_ages(clocks)])]  # those are blanked
     doubt(audit, sheet.name, slips["subject"], slips["age"], "age", "is lower than at an earlier visit")
 
 
@@ -138,6 +139,11 @@ def with_times(visits: pd.DataFrame, sheet: Sheet, download: Download) -> pd.Dat
         visits["month"] = (visits["age"] - earliest(visits["age"])) * 12
     elif clock is None:
         raise InputError(f"{sheet.name} has several rows a person but no times. Map a 'month', a 'date' or an 'age'.")
+
+    if (stray := stray_ages(visits)).any():
+        typed = visits[stray].set_axis(lines[stray])
+        download.audit.blanked(typed["age"], STRAY_AGE, sheet.name, "age", typed["subject"].groupby(level=0).first())
+        visits["age"] = visits["age"].mask(stray)
 
     month = visits["month"]
     if "date" in visits:

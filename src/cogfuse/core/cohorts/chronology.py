@@ -14,6 +14,8 @@ from cogfuse.core.sheets.cells import cell_text
 AGES = STANDARD_FEATURES["age"]
 SHORTEST_COMPARED = 9  # months; a planned month may differ from the true one by a few
 MOST_GROWING_YOUNGER = 0.25  # of people; beyond it the fault is in the clock, and not in a few typed ages
+STRAY_YEARS = 2  # more than rounded ages and planned months can explain
+STRAY_AGE = f"over {STRAY_YEARS} years from what the person's other ages and the times of their visits imply"
 
 
 def is_calendar_month(months: pd.Series, dates: pd.Series) -> bool:
@@ -44,6 +46,18 @@ def refuse_reversed_clocks(source: str, visits: pd.DataFrame) -> pd.DataFrame:
     if falls["subject"].nunique() > MOST_GROWING_YOUNGER * followed:
         raise _disagreement(source, rows, falls.index[0], "age")
     return falls.set_index("line")
+
+
+def stray_ages(visits: pd.DataFrame) -> np.ndarray:
+    """The rows whose age is a slip, such as 27 for 72. Of two ages that are far apart, either may be, so both are."""
+    rows = visits.reindex(columns=["subject", "month", "age"]).reset_index(drop=True)
+    rows = rows[rows["age"].between(AGES.low + 1, AGES.high) & rows["month"].notna()]
+    at_month_0, people = rows["age"] - rows["month"] / 12, rows["subject"]
+    stray = (at_month_0 - at_month_0.groupby(people).transform("median")).abs() > STRAY_YEARS
+    # An age that never moves is the age at baseline, and many strays are a fault in the clock. Both are refused later.
+    stray &= rows["age"].groupby(people).transform("nunique") > 1
+    are_few = people[stray].nunique() <= MOST_GROWING_YOUNGER * people[people.duplicated()].nunique()
+    return np.isin(np.arange(len(visits)), rows.index[stray & are_few])
 
 
 def check_clocks(sheet: Sheet, visits: pd.DataFrame) -> None:

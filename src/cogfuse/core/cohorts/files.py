@@ -10,7 +10,7 @@ import pandas as pd
 import yaml
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from cogfuse.core.cohorts.chronology import check_clocks
+from cogfuse.core.cohorts.chronology import STRAY_AGE, check_clocks, stray_ages
 from cogfuse.core.cohorts.codings import with_labels_read
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.features import (
@@ -66,6 +66,7 @@ def read_cohort(source: CohortSource, declared: Declarations | None = None) -> C
     Returns
     -------
     Cohort
+        Columns that are neither standard nor declared are left out, with a note.
 
     Examples
     --------
@@ -166,6 +167,10 @@ def _cohort(sheet: Sheet, folder: Path, name: str, description: Description, dec
     visits = parse_visits(with_labels_read(sheet, declared), declared, folder)
     if "format" not in description.model_fields_set:  # a folder that cogfuse wrote always opens
         check_clocks(sheet, visits)
+        if (stray := stray_ages(visits)).any():
+            whose = some(visits["subject"][stray].unique())
+            log.warning("%s: an age that is %s counts as missing. Check %s.", sheet.name, STRAY_AGE, whose)
+            visits["age"] = visits["age"].mask(stray)
     if left_out := [column for column in sheet.cells if column not in visits]:
         log.warning("%s: left out %s, which cohort.yaml does not declare as features.", sheet.name, some(left_out, 12))
     cohort = Cohort(visits, description.name or name, description.study or description.name, description.simulated)
