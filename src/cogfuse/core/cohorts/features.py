@@ -61,7 +61,7 @@ class Feature:
     low: Annotated[_Limit, BeforeValidator(lambda limit: -math.inf if limit is None else limit)] = -math.inf
     high: Annotated[_Limit, BeforeValidator(lambda limit: math.inf if limit is None else limit)] = math.inf
     unit: str = ""
-    rises: bool = False  # a higher value is worse
+    rises: bool | None = None  # a higher value is worse. Where a cohort does not say, a schema learns it
     levels: tuple[Any, ...] = ()
     kind: Literal["continuous", "ordinal", "nominal"] = "continuous"
     group: str = ""

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.features import (
     DIAGNOSES,
+    STANDARD_FEATURES,
     STATIC,
     Feature,
     declarations_of,
@@ -18,6 +19,9 @@ from cogfuse.core.errors import InputError, some
 
 PAPER_TARGETS = ("dx", "mmse", "hippocampus_icv")
 CHANGED_TEST_SHARE = 0.2
+# What shows which way a declared measure worsens, the surest first.
+YARDSTICKS = ("dx", "cdrsb", "mmse", "moca", "adas13", "adas11", "cdr", "faq", "age")
+CLEAR_ERRORS = 3  # standard errors, by which a correlation is clear
 
 
 def _now_follows_moca(table: pd.DataFrame) -> bool:
@@ -28,6 +32,19 @@ def _now_follows_moca(table: pd.DataFrame) -> bool:
 
 def _with_moments(feature: Feature, values: pd.Series) -> Feature:
     return replace(feature, mean=values.mean(), std=values.std(ddof=0) if values.nunique() > 1 else 1.0)
+
+
+def _rises(name: str, table: pd.DataFrame) -> bool:
+    """Whether a higher value goes with being more ill or, where nothing shows that, comes with time."""
+    rows = table[table[name].notna()]
+    for yardstick in (own for own in YARDSTICKS if own in rows):
+        both = rows[["subject", name, yardstick]].dropna()
+        if (both.nunique() > 1).all():
+            evidence = both[name].corr(both[yardstick]) * both["subject"].nunique() ** 0.5
+            if abs(evidence) > CLEAR_ERRORS:
+                return bool(evidence * STANDARD_FEATURES[yardstick].direction > 0)
+    people = rows.groupby("subject")[name]
+    return bool((people.last() - people.first()).mean() > 0)
 
 
 class Schema(BaseModel, frozen=True, extra="forbid"):
@@ -49,6 +66,9 @@ class Schema(BaseModel, frozen=True, extra="forbid"):
             raise InputError(
                 f"{cohort.name} has no score or diagnosis after anyone's first visit: there is nothing to learn."
             )
+        for name in followed:
+            if variables[name].column in cohort.declared and variables[name].rises is None:
+                variables[name] = replace(variables[name], rises=_rises(name, table))
         usual = [*PAPER_TARGETS, *["moca"] * _now_follows_moca(table)]
         targets = targets or [name for name in usual if name in followed] or followed
         if absent := [name for name in targets if name not in followed]:

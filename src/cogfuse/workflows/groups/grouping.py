@@ -52,7 +52,7 @@ def trajectories(
     out : path, optional
         The folder for `groups.csv`, the centres and the report.
     measure : str, optional
-        The score whose course is grouped. By default, the first usual one that the cohort follows.
+        The score whose course is grouped. By default CDR-SB, or else the MMSE.
     centres : path or Centres, optional
         An earlier result, whose groups are assigned without fitting anything.
     config : str or path, optional
@@ -99,8 +99,11 @@ def followed_measure(cohort: Cohort, settings: GroupSettings) -> tuple[Feature, 
             f"Only {len(records)} people in {cohort.name} have two values of {variable.name}, too few for "
             f"{settings.count} groups. Choose another --measure, or lower groups.count."
         )
-    if variable.name in cohort.declared and not variable.rises:
-        log.warning("A lower %s counts as worse. If higher is, give it 'rises: true' in cohort.yaml.", variable.name)
+    if variable.name in cohort.declared and cohort.declared[variable.name].rises is None:
+        worse = "higher" if variable.rises else "lower"
+        log.info(
+            "A %s %s counts as worse, going by these people. State 'rises' to overrule that.", worse, variable.name
+        )
     return variable, records
 
 

@@ -45,7 +45,7 @@ def probe(
     encoder : path or Encoder, optional
         The image encoder, such as "pretrained". People whom it has seen are not tested.
     measure : str, optional
-        The score whose course is grouped. By default, the first usual one that the cohort follows.
+        The score whose course is grouped. By default CDR-SB, or else the MMSE.
     config : str or path, optional
         A section of the recipe, such as "paper", or a YAML file of settings.
     overrides : dict or list of str, optional
