@@ -1,12 +1,23 @@
+import inspect
+import re
+
+import pytest
+
 import cogfuse
+from docs import api
 from tests.conftest import ROOT
 from tests.docs.pages import blocks_of
 
 
-def test_every_name_of_the_api_is_documented():
-    text = (ROOT / "docs" / "python.md").read_text("utf-8")
-    assert all(callable(getattr(cogfuse, name)) for name in cogfuse.__all__)
-    assert not [name for name in cogfuse.__all__ if f"{name}`" not in text]
+def test_the_api_reference_is_current():
+    assert api.PAGE.read_text("utf-8") == api.reference(), "Run `python docs/api.py`."
+
+
+@pytest.mark.parametrize("name", [name for name in cogfuse.__all__ if name.islower()])
+def test_the_reference_gives_every_parameter_a_row(name):
+    section = api.PAGE.read_text("utf-8").partition(f"\n## `{name}`\n")[2].partition("\n## ")[0]
+    rows = " ".join(re.findall(r"(?m)^\| (`.*?`) \| \S.* \| \S.* \|$", section))
+    assert re.findall(r"\w+", rows) == list(inspect.signature(getattr(cogfuse, name)).parameters)
 
 
 def python_example(page):

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 
 class CogfuseError(Exception):
-    """Root of every error with a message meant for the user."""
+    """The base class of every error whose message is meant for the user. A command exits with 1 on it."""
 
     exit_code = 1
 
 
 class InputError(CogfuseError):
-    """Bad input. The message names the file, the place and the mend."""
+    """Bad input. The message names the file, the place in it and what to do. A command exits with 2 on it."""
 
     exit_code = 2
 

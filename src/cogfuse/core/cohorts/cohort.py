@@ -18,7 +18,9 @@ from cogfuse.core.settings import listed
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """People's checked visits. Make one with `read_cohort`, `import_cohort` or `simulate`.
+    """The visits of a group of people, checked and in the standard columns.
+
+    Make one with `read_cohort`, `import_cohort` or `simulate`. Its methods return a new cohort and leave it as it is.
 
     Attributes
     ----------
@@ -26,6 +28,14 @@ class Cohort:
         One row a visit, sorted by subject and month and numbered from 0.
     people : list of str
         The ids, sorted.
+    features : dict
+        The predictors that have a value, by name. Each has a `modality`, a `unit`, and a scale from `low` to `high`.
+    scans : DataFrame
+        `subject, month, scan, scan_month` of the visits that have a scan.
+    name : str
+        What results and messages call it.
+    simulated : bool
+        Whether it came from the simulator.
 
     Examples
     --------
@@ -94,7 +104,17 @@ class Cohort:
         return replace(self, visits=self.visits[keep].reset_index(drop=True))
 
     def select(self, people: str | int | Iterable[str] | Iterable[int] | Iterable[bool]) -> "Cohort":
-        """The visits of some people, given as ids, or as a mask over `people` or over `visits`."""
+        """Keep the visits of some people.
+
+        Parameters
+        ----------
+        people : id, list of ids, or mask
+            Ids as text or numbers, or a mask over `people` or over `visits`. A mask may not split a person's visits.
+
+        Returns
+        -------
+        Cohort
+        """
         subjects, asked = self.visits["subject"], pd.Series(listed(people), dtype=object)
         if pd.api.types.infer_dtype(asked) == "boolean":
             asked = self._masked(people if isinstance(people, pd.Series) else asked)
@@ -106,9 +126,18 @@ class Cohort:
         return self.rows(subjects.isin(ids))
 
     def until(self, months: float | pd.Series | Mapping[str, float], *, late_scans: bool = False) -> "Cohort":
-        """What was known at `months` (one number, or one a subject): later visits, scans and deaths are cut.
+        """Keep what was known by a month. Later visits, scans and deaths are cut, so none can leak into a forecast.
 
-        With `late_scans` a visit keeps a scan that was taken after it, which informs no month before its own date.
+        Parameters
+        ----------
+        months : float, Series or dict
+            One month for everyone, or one for each subject. Anyone who is not listed is left out.
+        late_scans : bool, default False
+            Let a visit keep a scan that was taken after it.
+
+        Returns
+        -------
+        Cohort
         """
         subjects = self.visits["subject"]
         if isinstance(months, pd.Series | Mapping):
@@ -133,7 +162,19 @@ class Cohort:
         return replace(self, visits=self.visits.assign(**moved)) if start.any() else self
 
     def without(self, modalities: str | Iterable[str], where: "pd.Series[bool] | None" = None) -> "Cohort":
-        """The same visits with whole modalities, or single features given by name, left empty `where` it says."""
+        """Leave some predictors empty, for example to see how a model does without them.
+
+        Parameters
+        ----------
+        modalities : str or list of str
+            Whole modalities, such as "mri", "csf" or "scan", or single features, such as "mmse".
+        where : Series of bool, optional
+            The rows of `visits` to change. By default, all.
+
+        Returns
+        -------
+        Cohort
+        """
         names, features = set(listed(modalities)), STANDARD_FEATURES | self.declared
         known = dict.fromkeys([*MODALITIES, *(feature.modality for feature in features.values())])
         if unknown := sorted(names - {*known, *features}):

@@ -99,6 +99,7 @@ def read_table(path: str | Path, text: Iterable[str] = ()) -> pd.DataFrame:
     Returns
     -------
     DataFrame
+        Columns of ids are text, and only an empty cell is missing.
 
     Examples
     --------
