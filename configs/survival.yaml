@@ -5,6 +5,7 @@ default:
     date: interval
     death_window: 24
   trusted: []
+  harmonise: true  # remove each scanner's offset from volumes and embeddings
   folds: 5
   repeats: {most: 3, until_events: 300}
   test_share: null
@@ -42,6 +43,7 @@ default:
   resamples: 1000
 paper:
   events: {date: diagnosis, death_window: 0}  # censored at the last visit
+  harmonise: false
   test_share: 0.1
   screen: null
   blend: false

@@ -1,7 +1,7 @@
 """The whole fitting procedure, and its test on people whom no part of it has seen."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from pydantic import BaseModel
 from cogfuse.core.cohorts.survival import SurvivalData
 from cogfuse.core.outputs import cached_record, digest_of
 from cogfuse.core.progress import log, track
+from cogfuse.preprocess.histories.harmonisation import Harmonisation
+from cogfuse.preprocess.survival.scanners import Imaging
 from cogfuse.tabular.survival.inner_folds import InnerFolds
 from cogfuse.tabular.survival.learners import Standardiser
 from cogfuse.tabular.survival.model import RiskModel
@@ -31,6 +33,7 @@ class Fit:
     selection: Selection
     trees: TreeSettings
     folds: InnerFolds
+    harmonisation: Harmonisation | None = None  # which the data of `folds` has had
 
 
 class Ranking(BaseModel):
@@ -52,37 +55,52 @@ class Holdout(BaseModel):
 
 
 def fit_and_test(
-    data: SurvivalData, settings: SurvivalSettings, horizons: list[float], checkpoints: Path | None = None
+    data: SurvivalData,
+    settings: SurvivalSettings,
+    horizons: list[float],
+    checkpoints: Path | None = None,
+    imaging: Imaging | None = None,
 ) -> tuple[Fit, list[Holdout]]:
     """The model to keep, and the tests of the procedure that made it.
 
     With outer folds the model learns from everyone. With one split it is the very model that was tested.
     """
-    folder = checkpoints and checkpoints / digest_of(data.digest, settings.model_dump(), horizons)[:16]
+    read = data.digest, imaging and imaging.histories.digest
+    folder = checkpoints and checkpoints / digest_of(*read, settings.model_dump(), horizons)[:16]
     everyone = np.arange(len(data.outcomes))
     if settings.test_share:
         held = data.held_out(settings.test_share, settings.seed)
-        kept = fit(data, everyone[~held], settings, folder)
+        kept = fit(data, everyone[~held], settings, folder, imaging)
         return kept, [tested(kept, everyone[held], horizons)]
     repeats = range(settings.repeats.needed(data.outcomes.event.sum()))
     splits = [data.folds(everyone, settings.folds, [settings.seed, repeat]) for repeat in repeats]
     left_out = [split == number for split in splits for number in range(settings.folds)]
 
     def run(number: int) -> Holdout:
-        fitted = fit(data, everyone[~left_out[number]], settings, folder and folder / str(number))
+        fitted = fit(data, everyone[~left_out[number]], settings, folder and folder / str(number), imaging)
         return tested(fitted, everyone[left_out[number]], horizons)
 
     numbers = track(range(len(left_out)), "Testing on outer folds", len(left_out))
     tests = [cached_record(Holdout, folder and folder / f"fold-{number}", partial(run, number)) for number in numbers]
     log.info("Fitting the model to keep, on everyone.")
-    return fit(data, everyone, settings, folder), tests
+    return fit(data, everyone, settings, folder, imaging), tests
 
 
-def fit(data: SurvivalData, rows: np.ndarray, settings: SurvivalSettings, checkpoints: Path | None = None) -> Fit:
-    """Screen, tune, select and refit, on `rows` alone."""
+def fit(
+    data: SurvivalData,
+    rows: np.ndarray,
+    settings: SurvivalSettings,
+    checkpoints: Path | None = None,
+    imaging: Imaging | None = None,
+) -> Fit:
+    """Harmonise, screen, tune, select and refit, on `rows` alone."""
+    harmonisation = imaging.harmonisation(data, data.features.index[rows]) if imaging else None
+    if imaging and harmonisation:
+        data = imaging.harmonised(data, harmonisation)
     folds, pool = InnerFolds(data, rows, settings), np.arange(len(data.names))
     candidates = folds.candidates(pool)
-    return _fit_within(folds, pool, candidates, tuned(folds, candidates, checkpoints))
+    fitted = _fit_within(folds, pool, candidates, tuned(folds, candidates, checkpoints))
+    return replace(fitted, harmonisation=harmonisation)
 
 
 def tested(fitted: Fit, rows: np.ndarray, horizons: list[float]) -> Holdout:

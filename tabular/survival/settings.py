@@ -45,6 +45,7 @@ class SurvivalSettings(Settings):
     seed: int = Field(ge=0, lt=2**32)
     events: EventRules
     trusted: list[str]  # features that may resemble the outcome
+    harmonise: bool = False  # volumes and embeddings, by scanner
     folds: int = Field(ge=2)
     repeats: Repeats
     test_share: Annotated[float, Field(gt=0, le=0.5)] | None  # one split in place of the outer folds

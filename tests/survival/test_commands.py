@@ -49,7 +49,7 @@ def test_a_risk_depends_on_nobody_else_and_on_nothing_after_baseline(saved):
     alone = risk(saved, NEW.select(["new-007"]).until(0))
     together = risk(saved, NEW).iloc[[7]].reset_index(drop=True)
     assert together.pop("known_outcome")[0] == "dementia"
-    pd.testing.assert_frame_equal(alone[together.columns[:-1]], together.drop(columns="known_month"))
+    pd.testing.assert_frame_equal(alone[together.columns.drop("known_month")], together.drop(columns="known_month"))
 
 
 def test_a_table_without_its_description_gives_the_same_risks(saved):
@@ -152,3 +152,17 @@ def test_rows_without_ids_are_known_again():
 def test_options_that_do_not_fit_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         survival(table(), **options)
+
+
+def test_another_unit_is_refused_and_a_rare_yes_is_not():
+    rows = table().assign(weight=lambda own: 70 + 10 * own["x0"], rare=lambda own: (own.index < 2) * 1)
+    model = fitted(rows.drop(columns="x0"), overrides=["ladder=[]"])
+    with pytest.raises(InputError, match=r"'weight' has a median .* another unit"):
+        risk(model, rows.assign(weight=rows["weight"] * 1000))
+    assert risk(model, rows.assign(rare=1))["log_hazard"].notna().all()
+
+
+def test_the_risks_say_how_many_features_each_rests_on():
+    model, new = fitted(table(), overrides=["ladder=[]"]), table(3, seed=1)
+    new.loc[0, ["x0", "x1", "x2", "x3"]] = new.loc[1, "x0"] = None
+    assert list(risk(model, new)["features_known"]) == [0, 3, 4]

@@ -27,11 +27,7 @@ def compare_with_training(schema: Schema, cohort: Cohort) -> Shift:
     for name, variable in schema.variables.items():
         values = table[name].dropna()
         people = table["subject"][values.index].nunique()
-        if len(values) and _in_another_unit(variable, values, people):
-            raise InputError(
-                f"{cohort.name}: '{name}' has a median of {values.median():.4g}, but the model learned from values "
-                f"around {variable.mean:.4g}. That can only be another unit: convert the column, or leave it out."
-            )
+        refuse_another_unit(cohort.name, variable, values, people)
         shift = (values.mean() - variable.mean) / variable.std
         # The second bound keeps a few people from passing for a shifted site.
         shifted = abs(shift) > SHIFTED_FROM and abs(shift) * np.sqrt(people) > 3
@@ -41,6 +37,15 @@ def compare_with_training(schema: Schema, cohort: Cohort) -> Shift:
         )
     features = pd.DataFrame(rows)
     return Shift(features, _remarks(schema, cohort, features))
+
+
+def refuse_another_unit(source: str, variable: Feature, values: pd.Series, people: int) -> None:
+    """`variable` has the training people's mean and standard deviation."""
+    if len(values) and _in_another_unit(variable, values, people):
+        raise InputError(
+            f"{source}: '{variable.name}' has a median of {values.median():.4g}, but the model learned from values "
+            f"around {variable.mean:.4g}. That can only be another unit: convert the column, or leave it out."
+        )
 
 
 def _in_another_unit(variable: Feature, values: pd.Series, people: int) -> bool:

@@ -15,6 +15,7 @@ from cogfuse.core.cohorts.roster import Person, identify
 from cogfuse.core.cohorts.survival import Source
 from cogfuse.core.models.manifest import ENCODER_FOLDER, Manifest, Model, read_record, read_roster
 from cogfuse.core.outputs import digest_of, write_json
+from cogfuse.preprocess.histories.harmonisation import Harmonisation
 from cogfuse.registry.opening import held_extractor
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from cogfuse.tabular.survival.model import RiskModel
 
 INPUTS_FILE, METRICS_FILE, REPORT_FILE = "inputs.json", "metrics.json", "report.html"
+HARMONISATION_FILE = "harmonisation.json"
 
 
 class _InputsFile(BaseModel, extra="forbid"):
@@ -75,6 +77,7 @@ class SurvivalModel(Model):
     risk_model: "RiskModel"
     extractor: "FeatureExtractor | None"
     write_report: Callable[[Path], object]
+    harmonisation: Harmonisation | None = None
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -85,6 +88,8 @@ class SurvivalModel(Model):
         self.record.write(folder)
         self.risk_model.write(folder)
         self.write_report(folder / REPORT_FILE)
+        if self.harmonisation:
+            write_json(self.harmonisation.model_dump(mode="json"), folder / HARMONISATION_FILE)
         if self.extractor:
             self.extractor.write(folder / ENCODER_FOLDER)
 
@@ -94,7 +99,9 @@ class SurvivalModel(Model):
 
         parts = SurvivalRecord.read(folder), RiskModel.read(folder), held_extractor(folder, manifest)
         report = (folder / REPORT_FILE).read_bytes()
-        return cls(manifest, read_roster(folder), *parts, partial(Path.write_bytes, data=report))
+        harmonised = HARMONISATION_FILE in manifest.files
+        harmonisation = read_record(Harmonisation, folder / HARMONISATION_FILE) if harmonised else None
+        return cls(manifest, read_roster(folder), *parts, partial(Path.write_bytes, data=report), harmonisation)
 
 
 def table_people(features: pd.DataFrame, names: Iterable[str], has_ids: bool) -> list[Person]:

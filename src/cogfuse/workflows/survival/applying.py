@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cogfuse.core.cohorts.cohort import Cohort
-from cogfuse.core.cohorts.features import SCAN, declarations_of
+from cogfuse.core.cohorts.features import FIXED_FEATURES, SCAN, STANDARD_FEATURES, declarations_of
 from cogfuse.core.cohorts.files import CohortSource, read_cohort
 from cogfuse.core.cohorts.outcomes import at_baseline, first_diagnoses, known_outcomes
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.progress import log
 from cogfuse.core.sheets import column_key
+from cogfuse.evaluation.shift import refuse_another_unit
 from cogfuse.preprocess.survival.cohorts import baseline_embeddings, baseline_features
 from cogfuse.preprocess.survival.columns import known_features
 from cogfuse.preprocess.survival.tables import id_column_of, open_table, subjects_of
@@ -54,7 +55,8 @@ def survival_risks(
     risks.insert(0, "log_hazard", fitted.log_hazard(features))
     table = risks.join(_largest(fitted.contributions(features))).rename_axis("subject").reset_index()
     table["trained_on"] = None if saved.roster is None else table["subject"].isin(seen)
-    return table.join(known, on="subject")
+    counts = features.reindex(columns=fitted.chosen).count(axis=1).rename("features_known")
+    return table.join(known, on="subject").join(counts, on="subject")
 
 
 def _risk_columns(record: SurvivalRecord, asked: Sequence[float]) -> dict[str, float]:
@@ -89,11 +91,13 @@ def _from_cohort(
         )
     if needs_segmenting(baseline, saved.manifest.trained_on.get("volumes_by", ())):
         baseline = with_segmented_volumes(with_readable_scans(baseline, skip_bad))
-    features = baseline_features(baseline, measured)
+    harmonisation = saved.model.harmonisation
+    features = baseline_features(harmonisation.applied(baseline) if harmonisation else baseline, measured)
     if measured != record.inputs:
         baseline = with_readable_scans(baseline, skip_bad)
         if len(baseline.scans) and (extractor := saved.model.extractor):
-            features = features.join(baseline_embeddings(baseline, extractor.features(baseline)))
+            embeddings = extractor.adjusted(harmonisation.embeddings if harmonisation else None).features(baseline)
+            features = features.join(baseline_embeddings(baseline, embeddings))
     return (
         features,
         saved.roster.seen_in(baseline) if saved.roster else [],
@@ -124,11 +128,30 @@ def _check_features(saved: Opened[SurvivalModel], names: list[str], features: pd
         raise InputError(f"Nobody has a baseline value of any of the model's features ({some(names, 12)}). Add them.")
     if absent := list(known.columns[~known.any()]):
         log.warning("Nobody has a value of %s. The model was not tested without them.", some(absent, 12))
-    if blank := int((~known.any(axis=1)).sum()):
-        log.warning("None of the model's features is known for %s, whose risk is not their own.", wording.people(blank))
+    if blank := list(known.index[~known[saved.model.risk_model.chosen].any(axis=1)]):
+        log.warning(
+            "None of the model's features is known for %s (%s). Their 'features_known' is 0, and their risk is that of "
+            "anyone about whom nothing is known.",
+            wording.people(len(blank)),
+            some(blank),
+        )
+    _refuse_other_units(saved.model, features)
     far = pd.DataFrame(np.abs(saved.model.risk_model.scores(features)) > SUSPECT_SHIFT, features.index, names)
     if shifted := list(far.columns[(far.sum() > known.sum() / 2) & (known.sum() >= 5)]):
         log.warning("Most values of %s lie far from those in training. Check their units.", some(shifted))
+
+
+def _refuse_other_units(model: SurvivalModel, features: pd.DataFrame) -> None:
+    # A saved model does not hold the scales of a cohort's standard columns.
+    scales = {own.name: own for name in FIXED_FEATURES for own in STANDARD_FEATURES[name].inputs}
+    for term in model.risk_model.parameters.terms:
+        feature, values = model.record.inputs[term.name], features.reindex(columns=[term.name])[term.name].dropna()
+        if model.record.source.kind == "cohort":
+            feature = scales.get(term.name, feature)
+        if feature.modality != SCAN and not values.isin((0, 1)).all():  # a yes that was rare is no other unit
+            refuse_another_unit(
+                "The new people", replace(feature, mean=term.mean, std=term.spread), values, len(values)
+            )
 
 
 def _largest(contributions: pd.DataFrame) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from cogfuse.core.progress import log
 from cogfuse.core.settings import Config, Overrides, listed, load_settings
 from cogfuse.preprocess.survival.checks import check_counts, check_features
 from cogfuse.preprocess.survival.cohorts import baseline_embeddings, cohort_data, with_embeddings
+from cogfuse.preprocess.survival.scanners import Imaging, needed_part
 from cogfuse.preprocess.survival.tables import TableColumns, table_data
 from cogfuse.registry import ENCODER, SURVIVAL, ModelSource, Opened, open_model
 from cogfuse.registry.survival import SurvivalModel, SurvivalRecord, table_people
@@ -34,11 +35,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Training:
-    """The checked data. `cohort` is its people at baseline, and None for a plain table."""
+    """The checked data. A plain table has no `imaging`."""
 
     data: SurvivalData
-    cohort: Cohort | None = None
+    imaging: Imaging | None = None
     encoder: "Encoder | None" = None
+
+    @property
+    def cohort(self) -> Cohort | None:
+        """Its people at baseline."""
+        return self.imaging.baseline if self.imaging else None
 
     @property
     def simulated(self) -> bool:
@@ -141,14 +147,16 @@ def _from_cohort(
     data = cohort_data(cohort, settings.events, exclude)
     check_counts(data, settings.tested_share, settings.inner_folds)
     standard = cohort.visits.drop(columns=list(cohort.declared), errors="ignore")  # enough to know people and scans
-    baseline = at_baseline(replace(cohort, visits=standard, declared={})).select(data.features.index)
+    histories = replace(cohort, visits=standard, declared={}).select(data.features.index)
+    baseline = at_baseline(histories)
     if opened is None:
-        return Training(data, baseline)
+        return Training(data, Imaging(histories, baseline))
     baseline = with_readable_scans(baseline, skip_bad)
     if baseline.scans.empty:
         raise InputError(f"{cohort.name} has no scan from a first diagnosis or before it. Leave --encoder out.")
-    encoder = opened.model
-    return Training(with_embeddings(data, baseline_embeddings(baseline, encoder.features(baseline))), baseline, encoder)
+    embeddings = opened.model.features(baseline)
+    data = with_embeddings(data, baseline_embeddings(baseline, embeddings))
+    return Training(data, Imaging(histories, baseline, embeddings), opened.model)
 
 
 def _announce(data: SurvivalData) -> None:
@@ -166,7 +174,9 @@ def _fitted(training: Training, settings: SurvivalSettings, checkpoints: Path | 
 
     data, cohort = training.data, training.cohort
     horizons = scored_horizons(data, settings)
-    fit, holdouts = fit_and_test(data, settings, horizons, checkpoints)
+    fit, holdouts = fit_and_test(
+        data, settings, horizons, checkpoints, training.imaging if settings.harmonise else None
+    )
     metrics = Scoring(fit, holdouts, horizons).metrics()
     metrics |= {"simulated": training.simulated, "cautions": _cautions(training, metrics)}
     names = fit.model.names
@@ -189,10 +199,9 @@ def _fitted(training: Training, settings: SurvivalSettings, checkpoints: Path | 
     )
     record = SurvivalRecord(data.source, {name: data.inputs[name] for name in names}, metrics)
     extractor = training.encoder if any(feature.modality == SCAN for feature in record.inputs.values()) else None
-
-    return SurvivalModel(
-        manifest, Roster.of(people), record, fit.model, extractor, partial(_write_report, metrics, manifest)
-    )
+    harmonisation = fit.harmonisation and needed_part(fit.harmonisation, record.inputs)
+    report = partial(_write_report, metrics, manifest)
+    return SurvivalModel(manifest, Roster.of(people), record, fit.model, extractor, report, harmonisation)
 
 
 def _write_report(metrics: dict[str, Any], manifest: Manifest, path: Path) -> None:
