@@ -122,8 +122,12 @@ def choose_measure(cohort: Cohort, schema: Schema, asked: str | None) -> Feature
 
 
 def records_of(cohort: Cohort, measure: str) -> Records:
-    """Of everyone who has two values."""
+    """Of everyone who has two values. A volume's are from the person's most used scanner, or else their first."""
     known: pd.DataFrame = cohort.numeric().reindex(columns=["subject", "month", measure]).dropna()
+    if "scanner" in cohort.visits and len(known) and cohort.inputs[measure].modality == "mri":
+        scanners = cohort.visits["scanner"][known.index].astype("string").fillna("")
+        uses = scanners.groupby([known["subject"], scanners]).transform("size")
+        known = known[scanners == scanners[uses.groupby(known["subject"]).transform("idxmax")].to_numpy()]
     return {
         subject: ((rows["month"] - rows["month"].iloc[0]).to_numpy(), rows[measure].to_numpy())
         for subject, rows in known.groupby("subject")

@@ -38,6 +38,30 @@ def test_a_new_version_in_adnimerge_is_not_forecast_as_atrophy(tmp_path):
     assert (forecast / last).mean() == pytest.approx(1, abs=0.01)
 
 
+def shrinking(people, changed):
+    """Half lose 1% a year, and half 4%. Those who `changed` end on a scanner that reads 15% less."""
+    person, year = np.repeat(people, 4), np.tile(np.arange(4), len(people))
+    moved = np.isin(person, changed) & (year == 3)
+    volumes = 7000 * (1 - (0.01 + 0.03 * (person % 2)) * year) + np.random.default_rng(0).normal(0, 20, len(year))
+    visits = {"subject": person, "month": 12 * year, "hippocampus": volumes * np.where(moved, 0.85, 1), "icv": 1.5e6}
+    return pd.DataFrame(visits | {"scanner": np.where(moved, "new", "old")})
+
+
+def test_a_change_of_scanner_puts_nobody_in_the_severe_group():
+    visits = shrinking(np.arange(40), changed=np.arange(12))
+    groups = cogfuse.trajectories(visits, measure="hippocampus", config="tiny", overrides={"groups.count": 2})
+    assert list(groups["rank"]) == list(groups["subject"].astype(int) % 2)
+
+
+def test_a_trial_is_sized_without_the_changes_of_scanner():
+    model = cogfuse.train(shrinking(np.arange(100, 140), []), model="mixed", overrides={"calibration.people": 0})
+    sizes = [
+        cogfuse.trial(model, shrinking(np.arange(80), changed), endpoint="hippocampus", months=36)["people"][0]
+        for changed in ([], np.arange(20))
+    ]
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.05)
+
+
 @pytest.mark.parametrize(
     ("strengths", "expected"),
     [(["1.5T", "3T", "3T"], ["FreeSurfer 7 at 1.5 T", "FreeSurfer 7 at 3 T", "FreeSurfer 7 at 3 T"]), ("3T", [""] * 3)],

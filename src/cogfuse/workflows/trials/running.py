@@ -98,14 +98,15 @@ def design_trial(request: Request, screen_from: float) -> Result:
     refitted = len(seen) > len(request.cohort.people) / 2
     cohort = request.cohort if refitted else request.cohort.select(set(request.cohort.people) - seen)
     baseline, eligible = request.baseline(cohort, screening_months(cohort, plan.endpoint, screen_from))
-    _refuse_unfollowed(cohort, baseline, eligible, plan)
+    followed = _on_baseline_scanners(cohort, baseline, plan.endpoint)
+    _refuse_unfollowed(followed, baseline, eligible, plan)
 
     from cogfuse.evaluation.trials.design import Design, can_be_sized
     from cogfuse.evaluation.trials.participants import Participants
 
     model = _cross_validated(request.opened, cohort) if refitted else request.opened.model
     request.opened.model.announce(baseline.history)
-    screened = Participants.of(model, cohort, baseline, plan, request.adjust)
+    screened = Participants.of(model, followed, baseline, plan, request.adjust)
     request.refuse_few(eligible := eligible & request.by_forecast(screened))
     design = Design.of(screened, eligible)
     if not can_be_sized(design.people):
@@ -125,8 +126,8 @@ def design_trial(request: Request, screen_from: float) -> Result:
         )
     elif design.table["people_hi95"].isna().any():
         cautions.append("The eligible people do not clearly worsen, so no size is sure to be enough.")
-    if (followed := design.people.followed.sum()) < ROUGH_BELOW:
-        cautions.append(f"These sizes rest on {followed} people, so they are rough. Read their intervals.")
+    if (count := design.people.followed.sum()) < ROUGH_BELOW:
+        cautions.append(f"These sizes rest on {count} people, so they are rough. Read their intervals.")
     left_out = {"a part in the model's training": 0 if refitted else len(seen), **baseline.left_out}
     run = request.run(screened, left_out, cautions, refitted)
 
@@ -186,6 +187,15 @@ def _randomisation_months(source: CohortSource, cohort: Cohort, randomised: floa
     if months.isna().any():
         raise InputError(f"{cohort.name}: {some(months.index[months.isna()])} have an arm but no {randomised}.")
     return months
+
+
+def _on_baseline_scanners(cohort: Cohort, baseline: Baseline, endpoint: str) -> Cohort:
+    """Without a volume's values from other scanners. A trial keeps to one, and a change would pass for atrophy."""
+    measure = cohort.inputs.get(endpoint)
+    if not (measure and measure.modality == "mri" and "scanner" in cohort.visits):
+        return cohort
+    scanners, first = cohort.visits["scanner"], cohort.visits["subject"].map(baseline.values["scanner"])
+    return cohort.without(measure.column, where=scanners.notna() & first.notna() & (scanners != first))
 
 
 def _refuse_unfollowed(cohort: Cohort, baseline: Baseline, eligible: np.ndarray, plan: Plan) -> None:
