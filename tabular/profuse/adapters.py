@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
+from torch.optim.sgd import sgd
 
 from cogfuse.tabular.losses import absolute_errors, class_loss
 from cogfuse.tabular.profuse.settings import AdaptationSettings
@@ -14,14 +15,16 @@ from cogfuse.training.schedules import restarts
 
 
 def descend(parameters: Iterable[Tensor], loss: Callable[[], Tensor], settings: AdaptationSettings) -> None:
-    """Full-batch SGD with warm restarts."""
-    optimizer = torch.optim.SGD(parameters, momentum=settings.momentum, weight_decay=settings.weight_decay)
-    with torch.enable_grad():
-        for epoch in range(settings.epochs):
-            optimizer.param_groups[0]["lr"] = settings.learning_rate * restarts(epoch)
-            optimizer.zero_grad()
-            loss().backward()
-            optimizer.step()
+    """Full-batch SGD with warm restarts. Torch's optimiser classes would load its compiler, which takes a second."""
+    weights = list(parameters)
+    momenta: list[Tensor | None] = [None] * len(weights)
+    plain = {"dampening": 0, "nesterov": False, "maximize": False}
+    for epoch in range(settings.epochs):
+        with torch.enable_grad():
+            gradients = list(torch.autograd.grad(loss(), weights, materialize_grads=True))
+        rate, decay = settings.learning_rate * restarts(epoch), settings.weight_decay
+        with torch.no_grad():
+            sgd(weights, gradients, momenta, lr=rate, momentum=settings.momentum, weight_decay=decay, **plain)
 
 
 class Adapters(nn.Module):

@@ -4,29 +4,17 @@ The last layer of each computes that row alone, with the layer's own weights.
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.models.bert.configuration_bert import BertConfig
-from transformers.models.bert.modeling_bert import BertLayer
-from transformers.models.roformer.configuration_roformer import RoFormerConfig
-from transformers.models.roformer.modeling_roformer import RoFormerLayer
 
+from cogfuse.tabular.profuse.layers import bert_layers, roformer_layers
 from cogfuse.tabular.profuse.settings import StageSettings
 
 ROTARY_BASE = 10_000
 # Only an additive mask means the same to every attention implementation.
 HIDDEN = -1e9
-
-
-def layer_sizes(stage: StageSettings, dropout: float) -> dict[str, float]:
-    return {
-        "hidden_size": stage.width,
-        "num_attention_heads": stage.heads,
-        "intermediate_size": stage.width * stage.ffn_multiplier,
-        "hidden_dropout_prob": dropout,
-        "attention_probs_dropout_prob": dropout,
-    }
 
 
 def padded(values: Tensor, sequence: Tensor, place: Tensor, shape: tuple[int, int], fill: float = 0) -> Tensor:
@@ -46,10 +34,8 @@ class _SummaryEncoder(nn.Module):
 class SeriesEncoder(_SummaryEncoder):
     """Dated sequences, packed without padding: token i is at `place[i]` of `sequence[i]`."""
 
-    def __init__(self, stage: StageSettings, dropout: float) -> None:
-        # RoFormerEncoder is no use here: it numbers tokens 0, 1, 2... and ignores the positions it is given.
-        config = RoFormerConfig(**layer_sizes(stage, dropout))
-        super().__init__([RoFormerLayer(config) for _ in range(stage.layers)], stage)
+    def __init__(self, stage: StageSettings, dropout: float, saved: bool = False) -> None:
+        super().__init__(roformer_layers(stage, dropout, saved), stage)
 
     def forward(self, tokens: Tensor, sequence: Tensor, place: Tensor, count: int, position: Tensor) -> Tensor:
         """`place` counts from 0 within each of `count` sequences. `position` is relative to the summary token's."""
@@ -77,7 +63,7 @@ class SeriesEncoder(_SummaryEncoder):
         return states.flatten(0, 1).index_select(0, sequence * states.shape[1] + place)
 
     def _first_rows(self, hidden: Tensor, sequence: Tensor, count: int, waves: Tensor) -> Tensor:
-        layer: RoFormerLayer = self.layers[-1]
+        layer: Any = self.layers[-1]
         attention, first = layer.attention.self, hidden[:count]
         heads = (-1, self.heads, self.head_size)
         query, key, value = attention.query(first), attention.key(hidden), attention.value(hidden)
@@ -98,9 +84,8 @@ class SeriesEncoder(_SummaryEncoder):
 class SetEncoder(_SummaryEncoder):
     """Tokens in no order, as (sets, tokens, width)."""
 
-    def __init__(self, stage: StageSettings, dropout: float) -> None:
-        config = BertConfig(**layer_sizes(stage, dropout), attn_implementation="sdpa")
-        super().__init__([BertLayer(config) for _ in range(stage.layers)], stage)
+    def __init__(self, stage: StageSettings, dropout: float, saved: bool = False) -> None:
+        super().__init__(bert_layers(stage, dropout, saved), stage)
 
     def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
         """`mask` is 0 for each token that counts and `HIDDEN` for padding."""
@@ -112,7 +97,7 @@ class SetEncoder(_SummaryEncoder):
 
     def _first_rows(self, states: Tensor, mask: Tensor | None) -> Tensor:
         """With one query a set, the key and value weights are applied once a head rather than once a token."""
-        layer: BertLayer = self.layers[-1]
+        layer: Any = self.layers[-1]
         attention, first = layer.attention.self, states[:, 0]
         heads = (self.heads, self.head_size)
         query = attention.query(first).unflatten(1, heads) / self.head_size**0.5

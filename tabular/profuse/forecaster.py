@@ -90,13 +90,13 @@ class ProFuse(Forecaster[AnySettings]):
         write_weights(self.network, folder)
 
     def read(self, folder: Path) -> None:
-        self.network = self._blank_network()
+        self.network = self._blank_network(saved=True)
         read_weights(self.network, folder)
 
-    def _blank_network(self) -> ProFuseNetwork:
+    def _blank_network(self, saved: bool = False) -> ProFuseNetwork:
         schema = self.schema
         sizes = Sizes(
             len(schema.series), len(scalar_names(schema)), len(schema.classes), len(schema.measures), *self.extra_sizes
         )
         with seeded(self.settings.seed):
-            return ProFuseNetwork(sizes, self.settings.network)
+            return ProFuseNetwork(sizes, self.settings.network, saved)

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers.models.bert.configuration_bert import BertConfig
-from transformers.models.bert.modeling_bert import BertPooler
 
 from cogfuse.tabular.profuse.encoders import HIDDEN, SeriesEncoder, SetEncoder, padded
+from cogfuse.tabular.profuse.layers import Pooler
 from cogfuse.tabular.profuse.settings import NetworkSettings
 from cogfuse.training.task import Batch
 
@@ -66,26 +65,26 @@ class FeatureMLPs(nn.Module):
 
 
 class ProFuseNetwork(nn.Module):
-    """Takes the batches that `Histories` makes."""
+    """Takes the batches that `Histories` makes. A `saved` one only takes weights that were trained elsewhere."""
 
     gap_moments: Tensor
 
-    def __init__(self, sizes: Sizes, settings: NetworkSettings) -> None:
+    def __init__(self, sizes: Sizes, settings: NetworkSettings, saved: bool = False) -> None:
         super().__init__()
         self.sizes, self.settings = sizes, settings
         narrow, wide = settings.stage1.width, settings.stage2.width
         # The mean and spread that standardise the months from an observation to the target.
         self.register_buffer("gap_moments", torch.tensor([0.0, 1.0]))
         self.embed_visit = mlp(2, narrow, settings)
-        self.stage1 = SeriesEncoder(settings.stage1, settings.encoder_dropout)
+        self.stage1 = SeriesEncoder(settings.stage1, settings.encoder_dropout, saved)
         self.embed_series = FeatureMLPs(sizes.series, narrow, wide, settings)
         self.embed_scalars = FeatureMLPs(sizes.scalars + settings.horizon_token, 1, wide, settings)
         self.embed_extra = mlp(sizes.extra_width + 1, wide, settings) if sizes.extra_width else None
         kinds = sizes.series + sizes.scalars + settings.horizon_token + bool(sizes.extra_width)
         self.feature_types = nn.Parameter(torch.randn(kinds, wide) * 0.02)
         self.mask_token = nn.Parameter(torch.randn(wide) * 0.02)
-        self.stage2 = SetEncoder(settings.stage2, settings.encoder_dropout)
-        self.pooler = BertPooler(BertConfig(hidden_size=wide, num_attention_heads=settings.stage2.heads))
+        self.stage2 = SetEncoder(settings.stage2, settings.encoder_dropout, saved)
+        self.pooler = Pooler(wide)
         curves = CURVES if settings.horizon_basis else 1
         self.head = mlp(wide, curves * (sizes.classes + sizes.measures) + sizes.extra_classes, settings)
 

@@ -81,6 +81,17 @@ def test_stage_2_equals_the_stock_layers_on_each_set_alone(layers):
         torch.testing.assert_close(together[number], states[0, 0], atol=2e-5, rtol=1e-4)
 
 
+@pytest.mark.parametrize("kind", [SeriesEncoder, SetEncoder])
+def test_the_layers_of_a_saved_network_equal_the_stock_ones(kind):
+    stock, tokens, *where = encoder_and_tokens(kind, 3)
+    saved = kind(StageSettings(layers=3, heads=2, head_size=8, ffn_multiplier=2), dropout=0.1, saved=True)
+    saved.load_state_dict(stock.state_dict())
+    inputs = tokens, *where, 3, torch.tensor([-60.0, -60, -54, -47, -20, -57, -36])
+    if kind is SetEncoder:
+        inputs = padded(tokens, *where, (3, 4)), padded(torch.zeros(7, 1), *where, (3, 4), HIDDEN)[..., 0]
+    torch.testing.assert_close(saved(*inputs), stock(*inputs), atol=0, rtol=0)
+
+
 def test_the_network_equals_padded_series_through_the_stock_layers(model):
     samples = model.samples(cogfuse.simulate(people=10, seed=2), model.settings.masking, None)
     batch = samples.batch(np.arange(len(samples)), np.random.default_rng(0))

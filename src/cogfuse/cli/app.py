@@ -1,10 +1,11 @@
 """Gathers the commands, and turns errors into one message and an exit code."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Annotated
 
 from typer import Exit, Option, Typer
@@ -16,6 +17,8 @@ from cogfuse.cli.stopping import stopped_by_signals
 from cogfuse.cli.verb import Verb
 from cogfuse.core.errors import CogfuseError
 from cogfuse.core.progress import is_main_process, log
+
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = Typer(
     help="Forecast the course of dementia from a person's visits and brain MRI. For research use only.",
@@ -61,8 +64,14 @@ def limit_spinning() -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     """With no `arguments`, it is the whole program, and takes those of the command line."""
     limit_spinning()
-    with under_launcher() if arguments is None else nullcontext():
-        _run(arguments)
+    if arguments is not None:
+        return _run(arguments)
+    # The libraries make a million objects that last. Looking through them for garbage, as they load and again at the
+    # exit, would take a quarter of a short command's time.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    with under_launcher():
+        return _run(None)
 
 
 def _run(arguments: Sequence[str] | None) -> None:
