@@ -42,6 +42,8 @@ class Written:
                     label = " ".join(words_of(part) for part in axis if part.get("id", "").startswith("text"))
                     if words_of(axis) != label:
                         yield label
+                elif axis.get("class") == "axis":
+                    yield " ".join(part.text for part in axis if part.get("class") == "label")
 
     def _part(self, tag):
         return plain(self.markup.split(f"<{tag}>")[1].split(f"</{tag}>")[0])

@@ -12,13 +12,15 @@ from platform import python_version
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Template
 from matplotlib.figure import Figure
 
 from cogfuse.core.models.manifest import library_versions
 from cogfuse.core.outputs import whole_file, write_table
+from cogfuse.report.charts import Charts
 from cogfuse.report.style import as_svg, described, styled_figure
-from cogfuse.report.tables import Link, fitted, has_long_word
+from cogfuse.report.tables import Link, fitted
+from cogfuse.report.templates import templates
 
 FIGURES_FOLDER = "figures"
 
@@ -93,6 +95,10 @@ class Page:
             files = [Link("SVG", f"{stem}.svg"), Link("CSV", f"{stem}.csv")]
         self.add("figure", text=caption, alt=alt, svg=base64.b64encode(svg).decode(), tile=tile, files=files)
 
+    def charts(self, caption: str, charts: Charts) -> None:
+        svg = base64.b64encode(charts.svg).decode()
+        self.add("figure", text=caption, alt=charts.description, svg=svg, tile=False, files=[])
+
     def write(self, path: Path) -> None:
         html = _template().render(page=self)
         for stem, (svg, numbers) in self.saved_figures.items():
@@ -105,10 +111,8 @@ class Page:
 
 @cache
 def _template() -> Template:
-    templates = Environment(loader=PackageLoader("cogfuse.report"), autoescape=True, undefined=StrictUndefined)
-    templates.tests["long"] = has_long_word
     versions = library_versions() | {"matplotlib": version("matplotlib"), "Python": python_version()}
     # The browser is told the digest of the one script that it may run.
-    sorter = templates.get_template("sorter.html").render()
+    sorter = templates().get_template("sorter.html").render()
     digest = base64.b64encode(hashlib.sha256(sorter.encode()).digest()).decode()
-    return templates.get_template("page.html", globals={"versions": versions, "sorter_digest": digest})
+    return templates().get_template("page.html", globals={"versions": versions, "sorter_digest": digest})

@@ -105,7 +105,12 @@ def _fit_labels(axes: Axes) -> None:
     """The layout makes room beside a label but not along it, so a long one would be cut off."""
     width, height = axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
     for label, inches in ((axes.xaxis.label, width), (axes.title, 0.9 * width), (axes.yaxis.label, height)):
-        text, letters = label.get_text(), max(18, int(inches * LETTERS_AN_INCH))
-        if len(text) > letters:
-            name_and_unit = re.split(r" (?=\([^(]*$)", text)
-            label.set_text("\n".join(textwrap.fill(part, letters, max_lines=3) for part in name_and_unit))
+        label.set_text(wrapped(label.get_text(), inches))
+
+
+def wrapped(label: str, inches: float) -> str:
+    """In lines that fit, with a unit in brackets on a line of its own."""
+    letters = max(18, int(inches * LETTERS_AN_INCH))
+    if len(label) <= letters:
+        return label
+    return "\n".join(textwrap.fill(part, letters, max_lines=3) for part in re.split(r" (?=\([^(]*$)", label))

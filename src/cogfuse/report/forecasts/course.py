@@ -1,26 +1,24 @@
 """The figure of one person's visits and forecast, beside what then happened where that is known."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.features import DIAGNOSES, PROBABILITIES, RISKS
 from cogfuse.core.models.protocol import Forecasts, forecast_beside_truth, halve
 from cogfuse.core.models.schema import Schema
 from cogfuse.evaluation.scores import person_errors
-from cogfuse.report.style import BLUE, GUIDE, INK, PAGE_INCHES, add_legend, panels, series
+from cogfuse.report.charts import Band, Chart, Charts, Line
+from cogfuse.report.style import BLUE, series
 from cogfuse.report.wording import DIAGNOSIS_NAMES, measure_label
 
-PANELS_A_ROW = 3
+MONTHS_BETWEEN_MARKERS = 24
 BAND_OPACITY = {50: 0.3, 90: 0.14}
-# On the scale of probabilities: the rows above it that show each visit's diagnosis.
-DIAGNOSIS_ROWS = np.array([1.42, 1.3, 1.18])
+# On the scale of percentages: the rows above it that show each visit's diagnosis.
+DIAGNOSIS_ROWS = np.array([142, 130, 118])
 RISK_LABELS = {"risk_dem": "Dementia", "risk_death": "Death"}
 
 
@@ -70,68 +68,53 @@ class CourseFigure:
         return cls(schema, past, model.forecast(split.history.select([subject]), at), later)
 
     @property
-    def inches(self) -> tuple[float, float]:
-        count = len(self._panels)
-        return min(2.6 + 2.4 * count, PAGE_INCHES), 0.4 + 2.8 * -(-count // PANELS_A_ROW)
+    def charts(self) -> Charts:
+        charts = [self._risks()] if RISKS[0] in self.forecast else []
+        for name in (*self.schema.targets, *self.other_scores):
+            charts.append(self._diagnoses() if name == "dx" else self._measure(name))
+        label = "Years from first visit" if self.start is None else "Year"
+        return Charts(charts, label, guide=self._years(self.visits).max())
 
-    def draw(self, figure: Figure) -> None:
-        for axes, name in zip(panels(figure, len(self._panels), PANELS_A_ROW, sharex=True), self._panels, strict=True):
-            if name == RISKS[0]:
-                self._risks(axes)
-            else:
-                self._visits(axes, name)
-                self._probabilities(axes) if name == "dx" else self._measure(axes, name)
-            axes.axvline(self._years(self.visits).max(), **GUIDE)
-            axes.set_xlabel("Years from first visit" if self.start is None else "Year")
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        add_legend(figure, entry_inches=1.1)
+    @cached_property
+    def _forecast_years(self) -> np.ndarray:
+        return self._years(self.forecast)
 
-    @property
-    def _panels(self) -> list[str]:
-        return [*self.forecast.columns.intersection(RISKS[:1]), *self.schema.targets, *self.other_scores]
+    def _years(self, rows: pd.DataFrame) -> np.ndarray:
+        start = 0 if self.start is None else self.start.year + (self.start.dayofyear - 1) / 365
+        return rows["month"].to_numpy(float) / 12 + start
 
-    def _years(self, rows: pd.DataFrame) -> pd.Series:
-        return rows["month"] / 12 + (0 if self.start is None else self.start.year + (self.start.dayofyear - 1) / 365)
+    def _chances(self, label: str, chances: pd.Series, style: int) -> Line:
+        percentages = 100 * chances.to_numpy(float)
+        return Line(label, self._forecast_years, percentages, marker_every=MONTHS_BETWEEN_MARKERS, **series(style))
 
-    def _risks(self, axes: Axes) -> None:
-        for name, style in zip(self.forecast.columns.intersection(RISKS), (2, 3), strict=False):
-            axes.plot(
-                self._years(self.forecast),
-                100 * self.forecast[name],
-                markevery=24,
-                label=RISK_LABELS[name],
-                **series(style),
-            )
-        axes.set(ylim=(-4, 104), ylabel="Risk by then (%)")
+    def _risks(self) -> Chart:
+        styles = zip((name for name in RISKS if name in self.forecast), (2, 3), strict=False)
+        lines = [self._chances(RISK_LABELS[name], self.forecast[name], style) for name, style in styles]
+        return Chart("Risk by then (%)", lines, limits=(-4, 104), ticks=range(0, 101, 25))
 
-    def _visits(self, axes: Axes, name: str) -> None:
-        look: dict[str, Any] = {"marker": "o", "linestyle": "", "color": INK, "markersize": 4.5, "zorder": 3}
-        for rows, label, fill in ((self.visits, "Past visit", INK), (self.later, "What then happened", "white")):
+    def _visits(self, name: str) -> list[Line]:
+        lines = []
+        for rows, label in ((self.visits, "Past visit"), (self.later, "What then happened")):
             if rows is not None and name in rows:
-                known = rows.dropna(subset=name)
-                heights = DIAGNOSIS_ROWS[known[name].astype(int)] if name == "dx" else known[name]
-                axes.plot(self._years(known), heights, markerfacecolor=fill, label=label, **look)
+                values = rows[name].to_numpy(float)
+                heights = np.interp(values, range(len(DIAGNOSES)), DIAGNOSIS_ROWS) if name == "dx" else values
+                lines.append(
+                    Line(label, self._years(rows), heights, linestyle="", marker="o", hollow=rows is self.later)
+                )
+        return lines
 
-    def _measure(self, axes: Axes, name: str) -> None:
-        forecast, years = self.forecast, self._years(self.forecast)
+    def _measure(self, name: str) -> Chart:
+        forecast, years, lines, bands = self.forecast, self._forecast_years, [], []
         if name in forecast:
-            axes.plot(years, forecast[name], color=INK, marker="." if len(years) == 1 else "", label="Forecast")
+            lines.append(Line("Forecast", years, forecast[name].to_numpy(float), marker="D" * (len(years) == 1)))
         for level, opacity in BAND_OPACITY.items():
             if f"{name}_lo{level}" in forecast:
-                low, high = forecast[f"{name}_lo{level}"], forecast[f"{name}_hi{level}"]
-                axes.fill_between(years, low, high, color=BLUE, alpha=opacity, linewidth=0, label=f"{level}% interval")
-        axes.set_ylabel(measure_label(name))
+                low, high = (forecast[f"{name}_{end}{level}"].to_numpy(float) for end in ("lo", "hi"))
+                bands.append(Band(f"{level}% interval", years, low, high, BLUE, opacity))
+        return Chart(measure_label(name), lines + self._visits(name), bands)
 
-    def _probabilities(self, axes: Axes) -> None:
-        for label, (code, chances) in diagnosis_chances(self.schema, self.forecast).items():
-            axes.plot(self._years(self.forecast), chances, markevery=24, label=label, **series(code))
-        for row in DIAGNOSIS_ROWS:
-            axes.axhline(row, color="#DDDDDD", linewidth=0.8, zorder=0)
-        shares = np.linspace(0, 1, 5)
-        axes.set_yticks(
-            [*shares, *DIAGNOSIS_ROWS], [*(f"{100 * s:.0f}" for s in shares), *diagnosis_names(self.schema)]
-        )
-        axes.set_ylim(-0.04, 1.5)
-        axes.spines["left"].set_bounds(0, 1)
-        axes.set_ylabel("If alive (%)")
-        axes.yaxis.set_label_coords(-0.17, 0.35)
+    def _diagnoses(self) -> Chart:
+        chances = diagnosis_chances(self.schema, self.forecast)
+        lines = [self._chances(label, own, code) for label, (code, own) in chances.items()]
+        rows = dict(zip(diagnosis_names(self.schema), DIAGNOSIS_ROWS, strict=True))
+        return Chart("If alive (%)", lines + self._visits("dx"), limits=(-4, 150), ticks=range(0, 101, 25), rows=rows)

@@ -42,8 +42,7 @@ def demo_page(
         "measured people who went on to dementia, this one's error is the median. MMSE is a test of cognition, "
         "MCI is mild cognitive impairment, and ICV is the volume inside the skull."
     )
-    with page.figure(caption, *course.inches) as figure:
-        course.draw(figure)
+    page.charts(caption, course.charts)
     page.heading("Scores at the second site")
     page.text(f"The first half of each person's visits was given, and the rest were forecast. {SCORES_KEY}")
     add_scores(page, summary)

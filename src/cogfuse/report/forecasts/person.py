@@ -137,11 +137,10 @@ class PersonPages:
         others = tuple(name for name in self._scores if visits[name].notna().any())
         course = CourseFigure(self.schema, visits, forecast, other_scores=others, start=start)
         page.heading("The course")
-        with page.figure(
+        page.charts(
             "The forecast starts at the dotted line, the last visit. Scores and diagnoses hold if the person is alive.",
-            *course.inches,
-        ) as figure:
-            course.draw(figure)
+            course.charts,
+        )
         if caution := past_follow_up(self.manifest, forecast["months_ahead"].max()):
             page.notice(caution)
         has_intervals = any(column.endswith("_lo90") for column in forecast)
