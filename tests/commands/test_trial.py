@@ -124,6 +124,12 @@ def test_a_slip_is_refused_with_its_cause(model, cohort, options, message):
         cogfuse.trial(model, cohort, **(MMSE | options))
 
 
+def test_only_columns_that_the_trial_does_not_read_are_called_left_out(model, trial, caplog):
+    table = trial.assign(centre=1, Start=0, unused=2)
+    cogfuse.trial(model, table, **MMSE, arm="Arm", randomised="Start", eligible="centre=1")
+    assert "left out unused, which" in caplog.text
+
+
 def test_a_finished_trial_gives_the_ancova_that_a_statistician_would_fit(run, model, trial, tmp_path):
     model.write(tmp_path / "model")
     trial.to_csv(tmp_path / "trial.csv", index=False)

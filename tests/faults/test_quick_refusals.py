@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from cogfuse.cli import forecasting
+from cogfuse.cli.commands import forecasting
 from cogfuse.registry import DEFAULT_MODEL, model_class, model_names, settings_class
 from tests.faults.verbs import VERBS, command, inputs_of
 from tests.formats.fixtures import FORMAT_1

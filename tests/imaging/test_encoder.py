@@ -11,7 +11,7 @@ import typer
 from typer.testing import CliRunner
 
 import cogfuse
-from cogfuse.cli.scans import COMMANDS
+from cogfuse.cli.commands.scans import COMMANDS
 from cogfuse.core.errors import InputError
 from cogfuse.core.settings import load_settings
 from cogfuse.imaging import pretraining

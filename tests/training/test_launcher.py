@@ -28,7 +28,7 @@ def launch(folder, *words, **variables):
     return subprocess.run([*LAUNCH, *words], cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
 
 
-@pytest.mark.skipif(cpu_count() < 2, reason="one core is all there is")
+@pytest.mark.skipif(cpu_count() < 2 or sys.platform == "darwin", reason="one thread is all that can be used")
 @pytest.mark.parametrize(
     ("options", "variables", "expected"),
     [([], {}, cpu_count()), (["--num-cpu-threads-per-process=1"], {}, 1), ([], {"OMP_NUM_THREADS": "1"}, 1)],

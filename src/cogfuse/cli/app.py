@@ -10,7 +10,17 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from cogfuse.cli import comparison, forecasting, groups, importing, scans, segmenting, simulation, survival, trials
+from cogfuse.cli.commands import (
+    comparison,
+    forecasting,
+    groups,
+    importing,
+    scans,
+    segmenting,
+    simulation,
+    survival,
+    trials,
+)
 from cogfuse.cli.launcher import under_launcher
 from cogfuse.cli.reading import with_reading_settings
 from cogfuse.cli.stopping import stopped_by_signals

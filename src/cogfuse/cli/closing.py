@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cogfuse.cli.forecasting import pages_folder
+from cogfuse.cli.commands.forecasting import pages_folder
 
 NOTES = {
     "demo": "Wrote the demo to {out}. Open {report}.",

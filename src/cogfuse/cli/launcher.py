@@ -24,7 +24,8 @@ def under_launcher() -> Iterator[None]:
     programs = {Path(word).name for word in words[:3]}
     options = {word.partition("=")[0].replace("-", "_").lstrip("_") for word in words if word.startswith("-")}
     # A launcher sets one thread unless it was told a number, and only its own command and environment tell which.
-    if programs & (ACCELERATE | TORCHRUN) and "OMP_NUM_THREADS" not in environment and THREADS_OPTION not in options:
+    told = "OMP_NUM_THREADS" in environment or THREADS_OPTION in options
+    if programs & (ACCELERATE | TORCHRUN) and not told and sys.platform != "darwin":  # see cogfuse/__init__.py
         _share_cores()
     try:
         yield

@@ -1,7 +1,7 @@
 """Reads and writes the cohort folder: `cohort.yaml` and a table of visits."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -74,11 +74,16 @@ def read_cohort(source: CohortSource, declared: Declarations | None = None) -> C
     >>> list(cogfuse.read_cohort(visits, {"fluency": {"modality": "cognition"}}).features)
     ['fluency']
     """
+    return read_cohort_beside((), source, declared)
+
+
+def read_cohort_beside(used: Sequence[str], source: CohortSource, declared: Declarations | None) -> Cohort:
+    """For a caller that reads the `used` columns itself, so that no note calls them left out."""
     own = declared_features(declared or {}, "The table")
     if isinstance(source, Cohort):
         return source
     if isinstance(source, pd.DataFrame):
-        return _cohort(Sheet.from_frame(source, "The table"), Path.cwd(), "table", Description(), own)
+        return _cohort(Sheet.from_frame(source, "The table"), Path.cwd(), "table", Description(), own, used)
     path = Path(source)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a cohort folder or a table of visits.")
@@ -94,7 +99,7 @@ def read_cohort(source: CohortSource, declared: Declarations | None = None) -> C
     else:
         description = Description()
     name = folder.resolve().name if table.name == VISITS_FILE else table.stem
-    return _cohort(read_sheet(table, KEY_COLUMNS), table.parent, name, description, own)
+    return _cohort(read_sheet(table, KEY_COLUMNS), table.parent, name, description, own, used)
 
 
 def cohort_from_table(table: pd.DataFrame, name: str, **facts: Any) -> Cohort:
@@ -162,8 +167,15 @@ def _declaration(feature: Feature) -> dict[str, Any]:
     return {key: value for key, value in stated.items() if (key, value) != ("label", feature.name)}
 
 
-def _cohort(sheet: Sheet, folder: Path, name: str, description: Description, declared: Mapping[str, Feature]) -> Cohort:
-    sheet = sheet.spelt_as([*KEY_COLUMNS, *STANDARD_FEATURES, *CONTEXT_COLUMNS, *declared])
+def _cohort(
+    sheet: Sheet,
+    folder: Path,
+    name: str,
+    description: Description,
+    declared: Mapping[str, Feature],
+    used: Sequence[str],
+) -> Cohort:
+    sheet = sheet.spelt_as([*KEY_COLUMNS, *STANDARD_FEATURES, *CONTEXT_COLUMNS, *declared, *used])
     visits = parse_visits(with_labels_read(sheet, declared), declared, folder)
     if "format" not in description.model_fields_set:  # a folder that cogfuse wrote always opens
         check_clocks(sheet, visits)
@@ -171,7 +183,7 @@ def _cohort(sheet: Sheet, folder: Path, name: str, description: Description, dec
             whose = some(visits["subject"][stray].unique())
             log.warning("%s: an age that is %s counts as missing. Check %s.", sheet.name, STRAY_AGE, whose)
             visits["age"] = visits["age"].mask(stray)
-    if left_out := [column for column in sheet.cells if column not in visits]:
+    if left_out := [column for column in sheet.cells if column not in visits and column not in used]:
         log.warning("%s: left out %s, which cohort.yaml does not declare as features.", sheet.name, some(left_out, 12))
     cohort = Cohort(visits, description.name or name, description.study or description.name, description.simulated)
     if "icv" not in cohort.features and (volumes := [v for v in REGIONAL_VOLUMES if v in cohort.features]):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cogfuse.core.cohorts.files import CohortSource
+from cogfuse.core.cohorts.files import CohortSource, read_cohort_beside
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.models.schema import Schema
 from cogfuse.core.outputs import check_folder_is_free, result_folder, write_table
@@ -131,9 +131,11 @@ def trial(
         raise InputError("--min-risk needs a model that forecasts dementia, and this one never saw it.")
     if min_worsening is not None and plan.endpoint == DEMENTIA:
         raise InputError("--min-worsening is for a change in a measure. For dementia, give --min-risk.")
-    people = cohort_for(opened, cohort, allow_simulated, skip_bad)
+    conditions = [*(rule.column for rule in rules), *adjusted]
+    used = [*conditions, *(column_key(name) for name in (arm, randomised) if isinstance(name, str))]
+    people = cohort_for(opened, read_cohort_beside(used, cohort, schema.declared), allow_simulated, skip_bad)
     remarks = [f"{people.name}: {remark}" for remark in compare_with_training(schema, people).remarks]
-    extra = extra_columns(cohort, people, [*(rule.column for rule in rules), *adjusted])
+    extra = extra_columns(cohort, people, conditions)
     request = Request(opened, people, extra, plan, rules, min_risk, min_worsening, adjusted, cautions_of(opened))
     if arm is None:
         result = design_trial(request, screen_from)

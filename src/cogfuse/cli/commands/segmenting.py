@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from cogfuse.cli.commands.scans import ScansPath
 from cogfuse.cli.options import OutFolder, Overwrite, Scheduler, SkipBad
-from cogfuse.cli.scans import ScansPath
 
 
 def segment(
