@@ -39,8 +39,9 @@ class Logistic:
         slopes, intercepts = np.zeros((inputs.shape[1], classes)), np.full(classes, NEVER)
         intercepts[seen] = 0
         if len(seen) > 1:
-            model = LogisticRegression(C=1 / penalty, max_iter=MOST_ITERATIONS)
-            model.fit(standardised(inputs, scale), labels, weights)
+            # Lighter rows are a heavier penalty, and scikit-learn 1.10 renames the parameter that would say so.
+            model = LogisticRegression(max_iter=MOST_ITERATIONS)
+            model.fit(standardised(inputs, scale), labels, weights / penalty)
             fitted = seen[-len(model.coef_) :]  # of two classes, only the second has coefficients
             slopes[:, fitted], intercepts[fitted] = model.coef_.T, model.intercept_
         return cls(scale, slopes, intercepts)
