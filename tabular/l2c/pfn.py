@@ -1,6 +1,9 @@
 """L2C-PFN: TabPFN reads training rows as its context, and no weight is trained."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -11,7 +14,7 @@ import pandas as pd
 import torch
 
 from cogfuse.core.cohorts.cohort import Cohort
-from cogfuse.core.errors import InputError
+from cogfuse.core.errors import InputError, TrainingError
 from cogfuse.core.hub import fetched
 from cogfuse.core.models.forecaster import Forecaster, Prediction
 from cogfuse.core.models.pairs import training_pairs
@@ -28,6 +31,20 @@ V2_WEIGHTS = {
     "regressor": ("Prior-Labs/TabPFN-v2-reg", "tabpfn-v2-regressor.ckpt"),
 }
 MOST_PAIRS_A_PERSON = 200  # so that one long record does not fill a sampled context
+
+
+@contextmanager
+def _enough_memory() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # On a CPU torch raises a plain RuntimeError, and tabpfn has classes of its own.
+        if re.search("MemoryError|out of memory|allocate memory", f"{type(error).__name__} {error}"):
+            raise TrainingError(
+                "l2c-pfn ran out of memory. Train it with fewer rows of context (--set most_rows=N, or "
+                "most_rows_on_cpu=N), or with --set rows_a_batch=N lower."
+            ) from error
+        raise
 
 
 class L2CPFN(Forecaster[PFNSettings]):
@@ -57,6 +74,7 @@ class L2CPFN(Forecaster[PFNSettings]):
             }
             self._estimator(name)  # a checkpoint that will not load should stop training, not the first forecast
 
+    @_enough_memory()
     def predict(self, history: Cohort, at: pd.DataFrame) -> Prediction:
         schema = self.schema
         inputs = features_at(history, at, schema).to_numpy()
@@ -110,24 +128,19 @@ class L2CPFN(Forecaster[PFNSettings]):
         context, settings = self.contexts[target], self.settings
         if target in self.estimators or not len(context["columns"]) or len(np.unique(context["outcomes"])) < 2:
             return self.estimators.get(target)
-        tabpfn, path, is_class = _tabpfn(), self._weights(target), target == "dx"
+        path, kind = self._weights(target), _kind(target)
         if not np.array_equal(self._digest(target), context["weights_digest"]):
             raise InputError(f"{path} has changed since this model was trained. Put the old file back, or retrain.")
-        estimator = (tabpfn.TabPFNClassifier if is_class else tabpfn.TabPFNRegressor)(
-            model_path=path,
-            n_estimators=settings.classifier_estimators if is_class else settings.regressor_estimators,
-            device=str(inference_device()),
-            ignore_pretraining_limits=True,
-            inference_precision=torch.float32,  # in half precision a row's result varies with its batch
-            random_state=settings.seed,
-        )
+        estimators = settings.classifier_estimators if target == "dx" else settings.regressor_estimators
         try:
-            self.estimators[target] = estimator.fit(context["inputs"], context["outcomes"])
-        except Exception as error:  # a bad checkpoint fails in torch, safetensors or tabpfn, each in its own way
-            raise InputError(
-                f"TabPFN cannot use {path} as a {_kind(target)} ({type(error).__name__}). "
-                f"Give a checkpoint of that kind with --set {_kind(target)}_weights=FILE."
-            ) from error
+            with _enough_memory():
+                estimator = _unfitted(kind, path, estimators, str(inference_device()), settings.seed)
+                self.estimators[target] = estimator.fit(context["inputs"], context["outcomes"])
+        except TrainingError:
+            raise
+        except Exception:
+            _check_checkpoint(kind, path)
+            raise
         return estimator
 
     def _digest(self, target: str) -> np.ndarray:
@@ -146,6 +159,30 @@ class L2CPFN(Forecaster[PFNSettings]):
 
 def _kind(target: str) -> str:
     return "classifier" if target == "dx" else "regressor"
+
+
+def _unfitted(kind: str, checkpoint: Path, estimators: int = 1, device: str = "cpu", seed: int = 0) -> Any:
+    tabpfn = _tabpfn()
+    return (tabpfn.TabPFNClassifier if kind == "classifier" else tabpfn.TabPFNRegressor)(
+        model_path=checkpoint,
+        n_estimators=estimators,
+        device=device,
+        ignore_pretraining_limits=True,
+        inference_precision=torch.float32,  # in half precision a row's result varies with its batch
+        random_state=seed,
+    )
+
+
+def _check_checkpoint(kind: str, path: Path) -> None:
+    """A bad one fails in torch, safetensors or tabpfn, each in its own way. So it is tried on a table that is sound."""
+    estimator = _unfitted(kind, path)
+    try:
+        estimator.fit(np.arange(16.0).reshape(8, 2), np.arange(8) % 2)
+    except Exception as error:
+        raise InputError(
+            f"TabPFN cannot use {path} as a {kind} ({type(error).__name__}). "
+            f"Give a checkpoint of that kind with --set {kind}_weights=FILE."
+        ) from error
 
 
 def _tabpfn() -> ModuleType:

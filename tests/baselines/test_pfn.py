@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cogfuse.core.errors import InputError
+from cogfuse.core.errors import InputError, TrainingError
 from tests.baselines import tiny_tabpfn
 from tests.baselines.common import as_cohort, declining_table, fitted, later_visits, reloaded
 
@@ -89,6 +89,29 @@ def test_a_file_that_is_no_such_checkpoint_stops_training(cohort, weights, tmp_p
     ]:
         with pytest.raises(InputError, match=f"as a {kind}"):
             fitted("l2c-pfn", cohort, overrides=weights | {f"{kind}_weights": wrong})
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised", "message"),
+    [
+        (MemoryError(), TrainingError, "ran out of memory"),
+        (RuntimeError("DefaultCPUAllocator: can't allocate memory"), TrainingError, "most_rows"),
+        (ValueError("an odd table"), ValueError, "an odd table"),
+    ],
+)
+def test_a_sound_checkpoint_is_not_blamed(cohort, weights, monkeypatch, fault, raised, message):
+    from tabpfn import TabPFNClassifier
+
+    fit = TabPFNClassifier.fit
+
+    def failing(self, inputs, outcomes):
+        if len(inputs) > 10:
+            raise fault
+        return fit(self, inputs, outcomes)
+
+    monkeypatch.setattr(TabPFNClassifier, "fit", failing)
+    with pytest.raises(raised, match=message):
+        fitted("l2c-pfn", cohort, overrides=weights)
 
 
 def test_a_saved_model_finds_its_weights_from_another_folder_and_notices_a_swap(cohort, weights, tmp_path, monkeypatch):
