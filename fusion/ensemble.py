@@ -11,9 +11,10 @@ import pandas as pd
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.group_sizes import FEWEST_HELD_OUT
 from cogfuse.core.models.backtest import (
+    ANY_SITE,
     AS_RECORDED,
     WITH_GAPS,
-    backtest,
+    backtests_of,
     covariates,
     cross_tuned,
     folds_of,
@@ -46,7 +47,9 @@ FUSED = "fusion.forecaster:Fusion"
 SIMPLE: tuple[Member, ...] = ("line", "carried")
 # Trained on one stratum and tried on the other. The trees stand for the networks too, being far quicker.
 ON_TRIAL: tuple[Member, ...] = ("trees", "mixed", *SIMPLE)
-FAR_PRIOR = [0.45, 0.05, 0.25, 0.25]
+FAR_PRIOR = [0.2, 0.05, 0.5, 0.25]
+# With many inputs absent the flexible members have less to go by, as if the cohort were this many times smaller.
+SPARSE_DISCOUNT = 3
 CARRIED_SHARE = 0.2  # of the simple members' prior weight
 
 Members = dict[Member, Forecaster[Any]]
@@ -68,29 +71,24 @@ class Ensemble(Forecaster[EnsembleSettings]):
             self.folds = [self._fitted(settings.members, 0, cohort, checkpoints)]
             self.blend = Blend(members=settings.members, weights=self._priors(people))
             return
-        self.folds, held_out, splits = [], [], []
+        unfitted, folds, held_out, splits = [], [], [], []
         for fold, (training, held) in enumerate(folds_of(cohort, schema, settings.calibration.folds, settings.seed)):
             log.info("Training the ensemble's members, fold %d of %d.", fold + 1, settings.calibration.folds)
-            self.folds.append(self._fitted(settings.members, fold, training, checkpoints))
+            without, training, held = self.apart(training, held)
+            unfitted.append(without)
+            folds.append(without._fitted(settings.members, fold, training, checkpoints))
             held_out.append(held.people)
             splits.append(training_split(held, schema, settings.seed))
         for name in settings.members:
-            for members, tuned in zip(
-                self.folds, cross_tuned([own[name] for own in self.folds], splits)[0], strict=True
-            ):
+            for members, tuned in zip(folds, cross_tuned([own[name] for own in folds], splits)[0], strict=True):
                 members[name] = tuned
-        backtests = [_backtests(members, split) for members, split in zip(self.folds, splits, strict=True)]
-        trials = []
-        if schema.measures and set(ON_TRIAL) <= set(settings.members):
-            for number, (training, held) in enumerate(strata_of(cohort, schema), len(self.folds)):
-                members = self._fitted(ON_TRIAL, number, training, checkpoints)
-                trials.append(_backtests(members, training_split(held, schema, settings.seed)))
-        across_strata = _joined(trials)
+        backtests = [backtests_of(members.values(), split) for members, split in zip(folds, splits, strict=True)]
+        across_strata = self._across_strata(cohort, checkpoints)
+        self.folds = [{name: own.with_extractor(self.extractor) for name, own in members.items()} for members in folds]
         self.blend = self._blend(_joined(backtests), across_strata, people)
-        for fold, (members, held_people) in enumerate(zip(self.folds, held_out, strict=True)):
+        for fold, (without, held_people) in enumerate(zip(unfitted, held_out, strict=True)):
             others = [rows[~rows["subject"].isin(held_people)] for rows in across_strata]
-            without = self.sibling()
-            without.folds = [members]
+            without.folds = [folds[fold]]
             without.blend = self._blend(_joined(backtests[:fold] + backtests[fold + 1 :]), others, people)
             self.held_out.append(Fold(held_people, without, without.blend.of_rows(backtests[fold])))
 
@@ -149,7 +147,7 @@ class Ensemble(Forecaster[EnsembleSettings]):
             member.fit(training, checkpoints and checkpoints / f"{name}-{fold}")
         return members
 
-    def _priors(self, people: int) -> Weights:
+    def _priors(self, people: float) -> Weights:
         """The fewer the people, the more the simple members count. They have no say in the diagnosis."""
         names, small = np.array(self.settings.members), self.settings.small_cohort
         flexible = ~np.isin(names, SIMPLE)
@@ -160,26 +158,43 @@ class Ensemble(Forecaster[EnsembleSettings]):
             priors["dx"] = flexible
         return {target: (prior / prior.sum()).tolist() for target, prior in priors.items()}
 
+    def _across_strata(self, cohort: Cohort, checkpoints: Path | None) -> list[pd.DataFrame]:
+        """The backtests of the members `ON_TRIAL`, for people who have the measures but lack other inputs."""
+        if not (self.schema.measures and set(ON_TRIAL) <= set(self.settings.members)):
+            return []
+        schema, trials = self.schema.model_copy(update={"classes": {}}), []
+        for number, (training, held) in enumerate(strata_of(cohort, schema), self.settings.calibration.folds):
+            members = type(self)(self.settings, schema)._fitted(ON_TRIAL, number, training, checkpoints)
+            split = training_split(held, schema, self.settings.seed, WITH_GAPS, kept=schema.measures)
+            trials.append(backtests_of(members.values(), split))
+        return _joined(trials)
+
     def _blend(self, backtests: list[pd.DataFrame], trials: list[pd.DataFrame], people: int) -> Blend:
-        names, schema, strength = self.settings.members, self.schema, self.settings.even_weights_prior
-        weights = fit_weights(backtests, schema, self._priors(people), strength)
-        if not trials:
-            return Blend(members=names, weights=weights)
-        near, far = _of_variants(backtests, AS_RECORDED), _of_variants(trials, WITH_GAPS)
-        far_weights = {}
-        even = dict.fromkeys(schema.measures, FAR_PRIOR)
-        for name, (flexible, *others) in fit_weights(far, schema, even, strength).items():
-            shares = pd.Series(weights[name], names).drop(list(ON_TRIAL[1:]))
-            shares = (flexible * (shares + 1e-9) / (shares + 1e-9).sum()).to_dict() | dict(
-                zip(ON_TRIAL[1:], others, strict=True)
-            )
-            far_weights[name] = [shares[member] for member in names]
-        usual = min(near[0]["missing"].median(), 0.9)
-        return Blend(members=names, weights=weights, far_weights=far_weights, usually_missing=usual)
+        names, schema, priors = self.settings.members, self.schema, self._priors(people)
 
+        def fitted(rows: list[pd.DataFrame], priors: Weights, measured: bool | None = True) -> Weights:
+            return fit_weights(rows, schema, priors, self.settings.even_weights_prior, measured)
 
-def _backtests(members: Members, split: Split) -> list[pd.DataFrame]:
-    return [backtest(member, split) for member in members.values()]
+        simple = np.isin(names, SIMPLE)
+        if simple.all() or not simple.any() or not schema.measures:
+            return Blend(members=names, weights=fitted(backtests, priors, None))
+        recorded, with_gaps = _of_variants(backtests, AS_RECORDED), _of_variants(backtests, WITH_GAPS)
+        of_dx = fitted(backtests, {"dx": priors.pop("dx")}, None) if schema.classes else {}
+        sparse = fitted(with_gaps, dict.fromkeys(priors, self._priors(people / SPARSE_DISCOUNT)[schema.measures[0]]))
+        far = {}
+        for name, (flexible, *others) in (fitted(trials, dict.fromkeys(priors, FAR_PRIOR)) if trials else {}).items():
+            shares = pd.Series(sparse[name], names).drop(list(ON_TRIAL[1:])) + 1e-9
+            shares = (flexible * shares / shares.sum()).to_dict() | dict(zip(ON_TRIAL[1:], others, strict=True))
+            far[name] = [shares[member] for member in names]
+        usual = min(recorded[0]["missing"].median(), 0.9) if len(recorded[0]) else 0
+        return Blend(
+            members=names,
+            weights=of_dx | fitted(recorded, priors),
+            sparse_weights=sparse,
+            far_weights=far,
+            unmeasured_weights=fitted(backtests, dict.fromkeys(priors, (~simple / (~simple).sum()).tolist()), False),
+            missing=(usual, usual + (1 - usual) * ANY_SITE.ratio),
+        )
 
 
 def _joined(folds: Sequence[list[pd.DataFrame]]) -> list[pd.DataFrame]:

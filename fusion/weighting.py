@@ -15,14 +15,18 @@ from cogfuse.fusion.settings import Member
 Weights = dict[str, list[float]]  # by target, one for each member
 
 
-def fit_weights(members: Sequence[pd.DataFrame], schema: Schema, priors: Weights, prior_people: float) -> Weights:
+def fit_weights(
+    members: Sequence[pd.DataFrame], schema: Schema, priors: Weights, prior_people: float, measured: bool | None = None
+) -> Weights:
     """`members` holds each one's `backtest` of the same visits. Errors are absolute, and Brier's for the diagnosis.
 
-    A member whose prior weight is 0 keeps it.
+    A member whose prior weight is 0 keeps it. `measured` takes only the histories that have the measure, or lack it.
     """
     weights = {}
     for target, prior in priors.items():
         known = members[0][target].notna()
+        if measured is not None:
+            known &= members[0][f"{target}_last"].notna() == measured
         rows = members[0][known]
         if target == "dx":
             truth = np.eye(len(PROBABILITIES))[rows["dx"].to_numpy(int)]
@@ -67,20 +71,29 @@ def _best_blend(
 
 
 class Blend(BaseModel, frozen=True):
-    """`weights` are for people like the training people, and `far_weights` for those unlike them."""
+    """`weights` are for people like the training people. Each later set takes over as far as it fits the person."""
 
     members: tuple[Member, ...]
     weights: Weights
-    far_weights: Weights = {}
-    usually_missing: float = 0  # the share of the inputs
+    sparse_weights: Weights = {}  # for those who lack many inputs
+    far_weights: Weights = {}  # for those of another kind of cohort
+    unmeasured_weights: Weights = {}  # for those who never had the measure, which the simple members go by
+    missing: tuple[float, float] = (0, 1)  # the share of the inputs that is usually absent, and that makes one sparse
 
     def shares(self, target: str, covariates: pd.DataFrame) -> np.ndarray:
         """By row and member."""
-        usual = self.usually_missing
-        novelty = ((covariates["missing"] - usual).clip(lower=0) / (1 - usual) + covariates["outside"]).clip(upper=1)
-        near = np.array(self.weights[target])
-        # Squared, since the members were trained with a few inputs hidden, and cope with that.
-        return near + np.outer(novelty**2, self.far_weights.get(target, near) - near)
+        shares, missing = np.tile(self.weights[target], (len(covariates), 1)), covariates["missing"].to_numpy()
+        if target == "dx":
+            return shares
+        usual, sparse = self.missing
+        for weights, degree in (
+            (self.sparse_weights, (missing - usual) / (sparse - usual)),
+            (self.far_weights, (missing - sparse).clip(min=0) / max(1 - sparse, 0.1) + covariates["outside"]),
+            (self.unmeasured_weights, covariates[f"{target}_last"].isna()),
+        ):
+            if target in weights:
+                shares += np.asarray(degree, float).clip(0, 1)[:, None] * (weights[target] - shares)
+        return shares
 
     def of_rows(self, members: Sequence[pd.DataFrame]) -> pd.DataFrame:
         rows = members[0].copy()

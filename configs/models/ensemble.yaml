@@ -19,15 +19,24 @@ default:
   small_cohort: 150
   mixed:
     mean_half_life: 48
+  # The mean of four fits smooths what a short, coarse training leaves, so members train for less long than alone.
+  network:
+    training: {epochs: 12, fewest_samples_an_epoch: 500}
   trees:
     mean_half_life: 48
+    learning_rate: 0.1
+    regression_rounds: 100
+    classification_rounds: 50
+    colsample_bytree: 0.4
+    max_bin: 32
   dense:
     mean_half_life: 48
-    training: {epochs: 15, fewest_samples_an_epoch: 4000}
+    predicts: change_from_mean
+    training: {epochs: 15, fewest_samples_an_epoch: 4000, samples_an_epoch: 8000}
 paper:
   members: [network, trees, dense, mixed]
   small_cohort: 0
-  trees: {masking: {ratio: 0.4, spread: 0.4, whole_modality: 0.05}}
+  trees: {masking: {ratio: 0.4, spread: 0.4, whole_modality: 0.05}, colsample_bytree: 0.75}
   dense: {masking: {ratio: 0.4, spread: 0.4, whole_modality: 0.05}}
 tiny:
   dense:

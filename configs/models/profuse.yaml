@@ -3,7 +3,7 @@ include: {training: training}
 default:
   network:
     stage1: {layers: 1, heads: 2, head_size: 16, ffn_multiplier: 2}
-    stage2: {layers: 2, heads: 4, head_size: 12, ffn_multiplier: 2}
+    stage2: {layers: 1, heads: 4, head_size: 12, ffn_multiplier: 2}
     mlp_size: 48
     encoder_dropout: 0.0
     mlp_dropout: 0.0
@@ -27,11 +27,13 @@ default:
   most_pairs_a_person: 200
   # People held out to pick the best epoch, with `training.keep: best`.
   validation_share: 0.0
+  # With `horizon_basis` a sample is a history with all its later visits. Otherwise it is a history with one of them.
   training:
     epochs: 14
-    fewest_samples_an_epoch: 2000
-    samples_an_epoch: 12000
-    learning_rate: 0.002
+    fewest_samples_an_epoch: 1000
+    samples_an_epoch: 4000
+    batch_size: 64
+    learning_rate: 0.003
     weight_decay: 0.1
 paper:
   # The paper searches these. The stages are the smallest within its ranges.

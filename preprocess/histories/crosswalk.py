@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.group_sizes import FEWEST_HELD_OUT
+from cogfuse.core.models.intervals import interval_ends
 from cogfuse.core.models.schema import Schema
 
 # For MoCA 0 to 30, with its point for education (Monsell et al. 2016).
@@ -21,7 +22,6 @@ OTHER_TEST = {"mmse": "moca", "moca": "mmse"}
 # taken to be off by as much, on its own scale, which is wider near the top.
 TYPICAL_SCORES, TYPICAL_ERRORS = {"mmse": (22, 29), "moca": (16, 25)}, {"mmse": (2.3, 1.2), "moca": (2.3, 2.5)}
 FEWEST_PAIRED_PEOPLE = 50
-NORMAL_QUANTILES = {50: 0.674, 90: 1.645}
 
 
 def published(name: str, other: pd.Series) -> pd.Series:
@@ -75,15 +75,14 @@ class Crosswalk(BaseModel, frozen=True, extra="forbid"):
         error = forecast["subject"].map(errors.groupby(history.visits["subject"]).last()).fillna(0)
         if other in forecast and not self.learned_after_other:
             forecast = forecast.copy()
-            for end in ("", *(f"_{side}{level}" for side in ("lo", "hi") for level in NORMAL_QUANTILES)):
+            for end in ("", *(suffix for suffix, _, _ in interval_ends(""))):
                 if name + end in forecast and other + end in forecast:
                     forecast[name + end] = forecast[name + end].mask(error > 0, self.converted(forecast[other + end]))
         if f"{name}_lo90" not in forecast:
             return forecast
         ends = {
             column: (forecast[name] + side * np.hypot(forecast[column] - forecast[name], quantile * error)).clip(0, 30)
-            for level, quantile in NORMAL_QUANTILES.items()
-            for side, column in ((-1, f"{name}_lo{level}"), (1, f"{name}_hi{level}"))
+            for column, side, quantile in interval_ends(name)
         }
         return forecast.assign(**ends)
 

@@ -34,10 +34,13 @@ class Harmonisation(BaseModel, frozen=True, extra="forbid"):
 
     @classmethod
     def fit(cls, cohort: Cohort, embeddings: pd.DataFrame | None) -> Self | None:
+        """With too few people for any offset, every scanner is unknown. None for a cohort that was never imaged."""
         scanners = scanners_of(cohort)
         volumes = [_effects(cohort, logs, scanners, None) for logs in _log_volumes(cohort)]
         embedding = None if embeddings is None else _effects(cohort, embeddings, scanners, None)
-        return cls(volumes=list(filter(None, volumes)), embedding=embedding) if embedding or any(volumes) else None
+        return (
+            cls(volumes=list(filter(None, volumes)), embedding=embedding) if volumes or embeddings is not None else None
+        )
 
     def at_site(self, local: Cohort, embeddings: pd.DataFrame | None) -> Self:
         """With the offsets of the scanners that only `local` has."""

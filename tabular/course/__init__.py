@@ -1,5 +1,6 @@
 """A course that could happen: it starts from the person's present state, is smooth, and its risks never fall."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +10,14 @@ from pydantic import BaseModel
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.features import PROBABILITIES
 from cogfuse.core.cohorts.splits import followed, shuffled
-from cogfuse.core.models.forecaster import Answering, CourseSettings, Forecaster
+from cogfuse.core.models.backtest import by_fold
+from cogfuse.core.models.forecaster import Answering, CourseSettings, Fold, Forecaster
 from cogfuse.core.models.pairs import latest_values
 from cogfuse.core.models.protocol import halve
 from cogfuse.core.models.schema import Schema
 from cogfuse.tabular.course.curves import curve, present_level
 from cogfuse.tabular.course.landmarks import SIGNAL_MONTHS, FollowedVisits, signals
+from cogfuse.tabular.course.late_scans import joined
 from cogfuse.tabular.course.summaries import summarised
 from cogfuse.tabular.course.transitions import Transitions
 
@@ -30,24 +33,37 @@ class Course(BaseModel, frozen=True, extra="forbid"):
     carried: bool  # the diagnosis stays as it is
 
     @classmethod
-    def fit(
-        cls, forecaster: Forecaster[Any], settings: CourseSettings, cohort: Cohort, landmarks: FollowedVisits | None
-    ) -> Self:
-        schema, gaps = forecaster.schema, cohort.visits.groupby("subject")["month"].diff()
+    def starting(cls, schema: Schema, settings: CourseSettings, cohort: Cohort) -> Self:
+        """With its knots, which depend only on when visits took place. It has yet to be `fitted`."""
+        gaps, knots = cohort.visits.groupby("subject")["month"].diff(), sorted({*settings.knots, SIGNAL_MONTHS})
         # A model knows nothing of horizons much shorter than the gaps between its training visits.
-        knots = sorted({*settings.knots, SIGNAL_MONTHS})
-        knots = knots[
-            min(np.searchsorted(knots, 0.7 * gaps.quantile(0.1)), knots.index(SIGNAL_MONTHS), len(knots) - 2) :
-        ]
-        worsening = {name: schema.variables[name].direction for name in schema.measures}
-        course = cls(knots=knots, trends=worsening, transitions=None, carried=settings.diagnosis == "carried")
-        course = course.model_copy(update={"trends": course._trends(forecaster, cohort)})
-        return course.refitted(landmarks, schema, settings) if landmarks else course
+        first = min(np.searchsorted(knots, 0.7 * gaps.quantile(0.1)), knots.index(SIGNAL_MONTHS), len(knots) - 2)
+        trends = _trends(schema, pd.DataFrame())
+        return cls(knots=knots[first:], trends=trends, transitions=None, carried=settings.diagnosis == "carried")
 
-    def refitted(self, landmarks: FollowedVisits, schema: Schema, settings: CourseSettings) -> Self:
-        return self.model_copy(
-            update={"transitions": Transitions.fit(landmarks, schema, settings.diagnosis == "history")}
-        )
+    def trend_errors(self, forecaster: Forecaster[Any], folds: Sequence[Fold], cohort: Cohort) -> pd.DataFrame:
+        """Of a sample's later visits, by subject, had each measure worsened (1), improved (-1) or been free (0)."""
+        schema = forecaster.schema
+        split = halve(cohort.select(shuffled(followed(cohort), forecaster.settings.seed)[:MOST_TREND_PEOPLE]))
+        if not self.trends or split.truth.empty:
+            return pd.DataFrame()
+        questions = self._questions(split.history)
+        asked = pd.concat(
+            own.forecast(split.history, part).set_axis(part.index)
+            for own, part in by_fold(questions, forecaster, folds)
+        ).sort_index()
+        at, errors = split.truth[["subject", "months_ahead"]], {}
+        for sign in (1, -1, 0):
+            course = self.model_copy(update={"trends": {name: sign * trend for name, trend in self.trends.items()}})
+            answers = course._from_knots(schema, asked, split.history, at)
+            errors[sign] = (answers[schema.measures] - split.truth.reindex(columns=schema.measures)).abs()
+        return pd.concat(errors, axis=1).set_axis(at["subject"])
+
+    def fitted(
+        self, schema: Schema, settings: CourseSettings, trend_errors: pd.DataFrame, landmarks: FollowedVisits | None
+    ) -> Self:
+        transitions = landmarks and Transitions.fit(landmarks, schema, settings.diagnosis == "history")
+        return self.model_copy(update={"trends": _trends(schema, trend_errors), "transitions": transitions})
 
     def at_site(self, forecaster: Forecaster[Any], local: Cohort) -> Self:
         if not self.transitions or "dx" not in local.features:
@@ -59,7 +75,22 @@ class Course(BaseModel, frozen=True, extra="forbid"):
 
     def answers(self, schema: Schema, asking: Answering, history: Cohort, at: pd.DataFrame) -> pd.DataFrame:
         """The forecast table for `at`, from what `asking` the model at the knots gives."""
-        asked, table = asking(history, self._questions(history)), schema.table(history)
+        answers = self._from_knots(schema, asking(history, self._questions(history)), history, at)
+        lags = history.scan_months.groupby(history.visits["subject"]).max() - history.last_months
+        if len(lags := lags[lags > 1]):
+            scanned, when = history.select(lags.index), lags.rename("months_ahead").reset_index()
+            before, after = (
+                self._from_knots(schema, asking(own, self._questions(own)), own, when).set_index("subject")
+                for own in (scanned.until(scanned.last_months), scanned)
+            )
+            # A volume goes to what the scan measured, even if that is better than was forecast without it.
+            trends = {name: trend * (schema.variables[name].modality != "mri") for name, trend in self.trends.items()}
+            answers.update(joined(answers[answers["subject"].isin(lags.index)], before, after, trends))
+            answers[schema.measures] = schema.within_scales(answers[schema.measures].to_numpy())
+        return answers
+
+    def _from_knots(self, schema: Schema, asked: pd.DataFrame, history: Cohort, at: pd.DataFrame) -> pd.DataFrame:
+        table = schema.table(history)
         person, months = pd.Index(history.people).get_indexer(at["subject"]), at["months_ahead"].to_numpy()
         answers, chances = at.copy(), {}
         if self.transitions:
@@ -119,20 +150,14 @@ class Course(BaseModel, frozen=True, extra="forbid"):
             chances["risk_dem"] = chances["p_dem"]
         return chances
 
-    def _trends(self, forecaster: Forecaster[Any], cohort: Cohort) -> dict[str, int]:
-        """A measure only worsens, unless the training people clearly did otherwise."""
-        split = halve(cohort.select(shuffled(followed(cohort), forecaster.settings.seed)[:MOST_TREND_PEOPLE]))
-        if not self.trends or split.truth.empty:
-            return self.trends
-        asked = forecaster.forecast(split.history, self._questions(split.history))
-        errors = []
-        for sign in (1, -1, 0):
-            course = self.model_copy(update={"trends": {name: sign * trend for name, trend in self.trends.items()}})
-            answers = course.answers(
-                forecaster.schema, lambda *_: asked, split.history, split.truth[["subject", "months_ahead"]]
-            )
-            errors.append((answers[list(self.trends)] - split.truth.reindex(columns=list(self.trends))).abs().mean())
-        worsening, improving, turning = errors
+
+def _trends(schema: Schema, errors: pd.DataFrame) -> dict[str, int]:
+    """A measure only worsens, unless the training people clearly did otherwise."""
+    signs = np.ones(len(schema.measures), int)
+    if len(errors):
+        worsening, improving, turning = (errors[sign].mean() for sign in (1, -1, 0))
         signs = np.where(improving < (1 - GAIN_TO_IMPROVE) * worsening, -1, 1)
         signs *= ~(turning < (1 - GAIN_TO_TURN) * np.minimum(worsening, improving))
-        return {name: int(sign * trend) for sign, (name, trend) in zip(signs, self.trends.items(), strict=True)}
+    return {
+        name: int(sign * schema.variables[name].direction) for sign, name in zip(signs, schema.measures, strict=True)
+    }

@@ -10,6 +10,7 @@ from scipy.special import logit
 
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.outcomes import FollowUp, follow_up_after
+from cogfuse.core.models.backtest import by_fold
 from cogfuse.core.models.forecaster import Fold, Forecaster
 from cogfuse.core.models.pairs import first_rows
 from cogfuse.core.models.schema import Schema
@@ -52,10 +53,8 @@ class FollowedVisits:
             dense *= 0.9
         rows = table[diagnosed & (rng.random(len(table)) < chance)]
         rows = rows[(follow_up := follow_up_after(cohort, rows)).alive_until + follow_up.died > 0]
-        fold = rows["subject"].map({person: number for number, own in enumerate(folds) for person in own.people})
         forecasts = [
-            _forecast_from(forecaster if number < 0 else folds[int(number)].forecaster, cohort, part.index.to_numpy())
-            for number, part in rows.groupby(fold.fillna(-1))
+            _forecast_from(own, cohort, part.index.to_numpy()) for own, part in by_fold(rows, forecaster, folds)
         ]
         summaries = summarised(table, schema).loc[rows.index]
         summaries = summaries.join(signals(pd.concat(forecasts), schema)) if forecasts else summaries

@@ -49,9 +49,9 @@ def features_at(history: Cohort, at: pd.DataFrame, schema: Schema, half_life: fl
     return l2c_features(table, queries_at(table, at), schema, half_life)
 
 
-def last_measures(features: pd.DataFrame, schema: Schema) -> np.ndarray:
-    """The standardised most recent value of each numeric target; the training mean where there is none."""
-    return np.nan_to_num(schema.standardise(features.xs(LATEST, axis=1, level=1), schema.measures))
+def last_measures(features: pd.DataFrame, schema: Schema, summary: str = LATEST) -> np.ndarray:
+    """The standardised most recent value, or other `summary`, of each numeric target; 0 where there is none."""
+    return np.nan_to_num(schema.standardise(features.xs(summary, axis=1, level=1), schema.measures))
 
 
 def class_shares(schema: Schema, rows: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from cogfuse.core.models.schema import Schema
 Column = tuple[str, str]  # a feature and a summary of it, such as ("mmse", "time_since_low")
 
 LATEST = "mr"  # "most recent", as the method's authors call it
+RECENT_MEAN = "recent_mean"
 BASELINE = "baseline"
 AT_TARGET = "at_target"
 TIME_SINCE = "time_since_"
@@ -55,7 +56,7 @@ def l2c_features(table: pd.DataFrame, queries: Queries, schema: Schema, half_lif
             columns[name, "mr_change"] = (value[last] - value[before]) / (months[last] - months[before])
     if half_life:  # not in the published features, whose latest value carries all the noise of one visit
         means = recent_means(table, schema.series, half_life).to_numpy()[queries.origin]
-        columns |= {(name, "recent_mean"): values for name, values in zip(schema.series, means.T, strict=True)}
+        columns |= {(name, RECENT_MEAN): values for name, values in zip(schema.series, means.T, strict=True)}
     return pd.DataFrame(np.stack(list(columns.values())).T, columns=pd.MultiIndex.from_tuples(list(columns)))
 
 

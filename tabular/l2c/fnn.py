@@ -13,6 +13,7 @@ from cogfuse.core.models.forecaster import Forecaster, ForecasterSettings, Predi
 from cogfuse.tabular.arrays import read_arrays, write_arrays
 from cogfuse.tabular.l2c.encoding import Encoding, GaussRank
 from cogfuse.tabular.l2c.examples import Examples, features_at, last_measures
+from cogfuse.tabular.l2c.features import LATEST, RECENT_MEAN
 from cogfuse.tabular.l2c.settings import FNNSettings
 from cogfuse.tabular.losses import target_loss
 from cogfuse.training.loop import fit
@@ -60,7 +61,7 @@ class L2CFNN(Forecaster[AnyFNNSettings]):
         if self.target_ranks:
             truth = self.target_ranks.forward(examples.truth)
         else:
-            truth = examples.truth - last_measures(features, self.schema)
+            truth = examples.truth - self._starts(features)
         rows = _Rows(
             inputs=torch.from_numpy(self.encoding(features)),
             labels=torch.from_numpy(examples.labels),
@@ -79,7 +80,7 @@ class L2CFNN(Forecaster[AnyFNNSettings]):
         if self.target_ranks:
             standardised = self.target_ranks.inverse(measures.numpy())
         else:
-            standardised = measures.numpy() + last_measures(features, schema)
+            standardised = measures.numpy() + self._starts(features)
         return Prediction(schema.restore(standardised, schema.measures), logits.softmax(1).numpy())
 
     def write(self, folder: Path) -> None:
@@ -94,6 +95,11 @@ class L2CFNN(Forecaster[AnyFNNSettings]):
         self.target_ranks = GaussRank(**read_arrays(folder, "targets")) if ranked else None
         self.network = self._new_network()
         read_weights(self.network, folder)
+
+    def _starts(self, features: pd.DataFrame) -> np.ndarray:
+        """What a forecast change is added to."""
+        from_mean = self.settings.predicts == "change_from_mean" and self.settings.mean_half_life
+        return last_measures(features, self.schema, RECENT_MEAN if from_mean else LATEST)
 
     def _fit_imputation(self, features: pd.DataFrame, checkpoints: Path | None) -> None:
         """Nothing here: the encoding fills gaps with medians."""

@@ -36,7 +36,8 @@ class FNNSettings(SummarySettings):
     leaky_slope: NonNegativeFloat
     most_missing: float = Field(ge=0, lt=1)  # an L2C feature missing in a larger share of rows is left out
     flag_gaps: bool = False
-    predicts: Literal["change", "gauss_rank"]  # `change` is from the person's last value
+    # `change` is from the person's last value, and `change_from_mean` from their recent mean, given a `mean_half_life`.
+    predicts: Literal["change", "change_from_mean", "gauss_rank"]
     training: TrainingSettings
 
 

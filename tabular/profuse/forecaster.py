@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
+import numpy as np
 import pandas as pd
 import torch
 from accelerate.utils import send_to_device
@@ -20,7 +21,7 @@ from cogfuse.training.devices import inference_device
 from cogfuse.training.loop import fit
 from cogfuse.training.weights import read_weights, seeded, write_weights
 
-QUERIES_A_PASS = 512
+READINGS_A_PASS = 256
 VALIDATION_MASKING = MaskingSettings(ratio=0.25, spread=0.15, whole_modality=0)
 
 AnySettings = TypeVar("AnySettings", bound=ProFuseSettings)
@@ -30,12 +31,14 @@ def run_network(network: ProFuseNetwork, histories: Histories, queries: Queries)
     """The network's outputs on the CPU, without gradients."""
     device = inference_device()
     network.to(device).eval()
+    turn = histories.readings(queries)[1] // READINGS_A_PASS
+    order = np.argsort(turn, kind="stable")
     with torch.no_grad():
         passes = [
-            network(send_to_device(histories.batch(queries.take(slice(start, start + QUERIES_A_PASS))), device))
-            for start in range(0, len(queries), QUERIES_A_PASS)
+            network(send_to_device(histories.batch(queries.take(own)), device))
+            for own in np.split(order, np.bincount(turn).cumsum()[:-1])
         ]
-    return Output(*(torch.cat(parts).cpu() for parts in zip(*passes, strict=True)))
+    return Output(*(torch.cat(parts).cpu()[np.argsort(order)] for parts in zip(*passes, strict=True)))
 
 
 class ProFuse(Forecaster[AnySettings]):

@@ -7,12 +7,13 @@ import pandas as pd
 import torch
 
 from cogfuse.core.cohorts.cohort import Cohort
-from cogfuse.core.models.pairs import Pairs, Queries, ages_at, earliest_values, first_rows, latest_values
+from cogfuse.core.models.pairs import Pairs, Queries, ages_at, earliest_values, first_rows, latest_values, recent_means
 from cogfuse.core.models.schema import Schema
 from cogfuse.training.task import Batch
 
 # A value this many standard deviations from the training mean counts as no further out.
 FURTHEST_INPUT = 10
+HALF_LIFE = 48  # months, of the recent means
 
 
 @dataclass(frozen=True)
@@ -56,37 +57,58 @@ class Histories:
         self.scalars = self._inputs(scalars, scalar_names(schema))
         self.age_at_month_0 = ages_at(table, Queries(first_rows(table), np.arange(len(table)), np.zeros(len(table))))
         self.last = np.nan_to_num(schema.standardise(latest_values(table, schema.measures), schema.measures))
+        means = recent_means(table, schema.measures, HALF_LIFE)
+        self.recent = np.nan_to_num(schema.standardise(means, schema.measures))
         self.truth, self.labels = schema.standardise(table, schema.measures), schema.class_labels(table)
+        self.complete_at = np.array(self.months)  # from when a query sees every token of a history
+        if extra is not None:
+            np.maximum.at(self.complete_at, extra.rows, extra.months)
+            self.complete_at = pd.Series(self.complete_at).groupby(first_rows(table)).cummax().to_numpy()
 
-    def batch(self, queries: Queries, hidden: np.ndarray | None = None) -> Batch:
-        """`hidden` masks inputs: one row a query; columns for the series, the scalars and then the extra tokens."""
-        schema, series = self.schema, self.before.shape[1]
+    def readings(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the queries that the network must read, and which reading answers each query.
+
+        As of its origin, a history is read once for all the months asked of it.
+        """
+        if not self.as_of_origin:
+            return np.arange(len(queries)), np.arange(len(queries))
+        as_of = np.minimum(queries.month, self.complete_at[queries.origin])
+        _, read, answering = np.unique(queries.origin + 1j * as_of, return_index=True, return_inverse=True)
+        return read, answering
+
+    def batch(self, asked: Queries, hidden: np.ndarray | None = None) -> Batch:
+        """`hidden` masks inputs: one row a reading; columns for the series, the scalars and then the extra tokens."""
+        read, answering = self.readings(asked)
+        schema, series, queries = self.schema, self.before.shape[1], asked.take(read)
         if hidden is None:
             hidden = np.zeros((len(queries), series + self.scalars.shape[1] + 1), bool)
         start, stop = self.before[queries.first], self.before[queries.origin + 1]
         present = (stop > start) & ~hidden[:, :series]
         sequence, place, index = self._ranges(start[present], stop[present])
         clock = self.months[queries.origin] if self.as_of_origin else queries.month
-        asked, seen = clock[np.nonzero(present)[0][sequence]], self.value_months[index]
+        now, seen = clock[np.nonzero(present)[0][sequence]], self.value_months[index]
         scalars = self.scalars[queries.origin]
         if "age" in schema.variables:
             age = schema.variables["age"]
             scalars[:, -1] = (self.age_at_month_0[queries.origin] + clock / 12 - age.mean) / age.std
+        measured = present[:, [schema.series.index(name) for name in schema.measures]]
         arrays = {
             "series_present": present,
             "visit_series": sequence,
             "visit_places": place,
             "visit_values": self.values[index],
-            "visit_gaps": asked - seen,
-            "visit_positions": seen.round() - asked.round(),
+            "visit_gaps": now - seen,
+            "visit_positions": seen.round() - now.round(),
             "scalars": np.where(hidden[:, series:-1], np.nan, scalars),
-            "horizon": queries.month - self.months[queries.origin],
-            "last": self.last[queries.origin] * present[:, [schema.series.index(name) for name in schema.measures]],
+            "reading": answering,
+            "horizon": asked.month - self.months[asked.origin],
+            "last": self.last[queries.origin] * measured,
+            "recent": self.recent[queries.origin] * measured,
         }
         if self.extra is not None:
             arrays |= self._extra_arrays(self.extra, queries, clock, hidden[:, -1])
-        if isinstance(queries, Pairs):
-            arrays |= {"truth": self.truth[queries.target], "labels": self.labels[queries.target]}
+        if isinstance(asked, Pairs):
+            arrays |= {"truth": self.truth[asked.target], "labels": self.labels[asked.target]}
         return {
             name: torch.from_numpy(a.astype(np.float32) if a.dtype.kind == "f" else a) for name, a in arrays.items()
         }

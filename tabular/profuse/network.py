@@ -13,6 +13,7 @@ from cogfuse.tabular.profuse.settings import NetworkSettings
 from cogfuse.training.task import Batch
 
 CURVES = 4
+USUAL_REVERSION = 0.6
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ class ProFuseNetwork(nn.Module):
         self.stage2 = SetEncoder(settings.stage2, settings.encoder_dropout, saved)
         self.pooler = Pooler(wide)
         curves = CURVES if settings.horizon_basis else 1
-        self.head = mlp(wide, curves * (sizes.classes + sizes.measures) + sizes.extra_classes, settings)
+        reversions = sizes.measures * settings.horizon_basis
+        self.head = mlp(wide, curves * (sizes.classes + sizes.measures) + reversions + sizes.extra_classes, settings)
 
     def forward(self, batch: Batch) -> Output:
         scalars, present = batch["scalars"], [batch["series_present"], batch["scalars"].isfinite()]
@@ -105,14 +107,20 @@ class ProFuseNetwork(nn.Module):
             extra, mask = self._extra_tokens(self.embed_extra, batch, len(tokens))
             tokens, mask = torch.cat([tokens, extra], 1), functional.pad(mask, (tokens.shape[1], 0))
         outputs = self.head(self.pooler(self.stage2(tokens, mask)[:, None])).float()
+        outputs, last = outputs.index_select(0, batch["reading"]), batch["last"][batch["reading"]]
         if self.settings.horizon_basis:
-            weights, extra = outputs.tensor_split([outputs.shape[1] - self.sizes.extra_classes], 1)
+            sizes = self.sizes
+            weights, reversion, extra = outputs.split(
+                [CURVES * (sizes.classes + sizes.measures), sizes.measures, sizes.extra_classes], 1
+            )
+            # One test is noisy, so the course starts some way from the last value towards the recent mean.
+            last = last + (USUAL_REVERSION + reversion) * (batch["recent"][batch["reading"]] - last)
             courses = weights.unflatten(1, (CURVES, -1)) * horizon_basis(batch["horizon"])[..., None]
             outputs = torch.cat([courses.sum(1), extra], 1)
         logits, measures, extra_logits = outputs.split(
             [self.sizes.classes, self.sizes.measures, self.sizes.extra_classes], 1
         )
-        return Output(logits, measures + batch["last"] if self.settings.predict_change else measures, extra_logits)
+        return Output(logits, measures + last if self.settings.predict_change else measures, extra_logits)
 
     def summarise(self, batch: Batch) -> Tensor:
         """Stage 1: (samples, series, width). Only the series that are present are computed."""

@@ -21,23 +21,31 @@ class ExtraTarget:
 
 
 class PairSamples:
+    """A sample is one reading of a history, with all the later visits that it answers."""
+
     def __init__(
         self, histories: Histories, pairs: Pairs, masker: Masker, by_person: float, extra: ExtraTarget | None
     ) -> None:
         self.histories, self.pairs, self.masker = histories, pairs, masker
-        self.weights = torch.from_numpy(pairs.weights(by_person)).float()
+        read, answering = histories.readings(pairs)
+        self.answered = np.split(np.argsort(answering, kind="stable"), np.bincount(answering).cumsum()[:-1])
+        self.weights = torch.from_numpy(pairs.weights(by_person) * len(read) / len(pairs)).float()
         labels = histories.table["subject"].map(extra.labels if extra else {}).fillna(-1).to_numpy(int)
         self.extra_labels = torch.from_numpy(labels[pairs.first])
         self.extra_weight = torch.tensor(extra.weight if extra else 0.0)
 
     def __len__(self) -> int:
-        return len(self.pairs)
+        return len(self.answered)
 
     def batch(self, indices: np.ndarray, rng: np.random.Generator) -> Batch:
-        batch = self.histories.batch(self.pairs.take(indices), self.masker.draw(len(indices), rng))
+        # A small cohort may give a batch one sample twice. It is then read once, and counts twice.
+        samples, times = np.unique(indices, return_counts=True)
+        answered = [self.answered[sample] for sample in samples]
+        pairs = np.concatenate(answered)
+        batch = self.histories.batch(self.pairs.take(pairs), self.masker.draw(len(samples), rng))
         return batch | {
-            "weights": self.weights[indices],
-            "extra_labels": self.extra_labels[indices],
+            "weights": self.weights[pairs] * torch.from_numpy(times.repeat(list(map(len, answered)))),
+            "extra_labels": self.extra_labels[pairs],
             "extra_weight": self.extra_weight,
         }
 

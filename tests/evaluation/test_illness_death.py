@@ -4,7 +4,8 @@ import pytest
 from scipy.optimize import approx_fprime
 
 import cogfuse
-from cogfuse.core.cohorts.outcomes import FollowUp, follow_up_after
+from cogfuse.core.cohorts.deaths import unmatched_deaths
+from cogfuse.core.cohorts.outcomes import FollowUp, follow_up_after, known_outcomes
 from cogfuse.metrics.illness_death import EDGES, _Likelihood, observed_incidence
 from tests.evaluation.onsets import onsets
 
@@ -60,3 +61,28 @@ def test_the_observed_incidence_is_the_true_one(gap):
     for name in truth:
         found = observed_incidence(follow_up, np.array([12, 60]), death=name == "death")
         assert found == pytest.approx([(truth[name] <= month).mean() for month in (12, 60)], rel=0.1)
+
+
+def traced(entry_months, dated):
+    """People who drop out early, and a registry that reports every death until it closes."""
+    rng, people, planned = np.random.default_rng(0), 4000, np.arange(0, 150, 12.0)
+    death, entry = rng.weibull(1.3, people) * 170, rng.uniform(0, entry_months, people)
+    end = np.minimum.reduce([death, rng.exponential(90, people), 150 - entry])
+    person, visit = np.nonzero(planned < end[:, None])
+    visits = pd.DataFrame({"subject": person, "month": planned[visit], "dx": "CN"})
+    visits["death_month"] = np.where(death < 150 - entry, death, np.nan)[person]
+    visits["alive_month"] = np.where((death > 150 - entry) & (np.arange(people) < 40), 150 - entry, np.nan)[person]
+    if dated:
+        days = pd.to_timedelta((entry[person] + planned[visit]) * 30.4375, "D")
+        visits["visit_date"] = (pd.Timestamp("2000-01-01") + days).strftime("%Y-%m-%d")
+    return cogfuse.read_cohort(visits), death
+
+
+@pytest.mark.parametrize(("entry_months", "dated"), [(0, False), (100, True), (100, False)])
+def test_deaths_from_a_registry_give_the_true_risk_though_few_have_an_alive_month(entry_months, dated):
+    cohort, death = traced(entry_months, dated)
+    found = observed_incidence(follow_up_after(cohort, cohort.until(0).visits), np.array([60, 108]), death=True)
+    assert found == pytest.approx([(death <= month).mean() for month in (60, 108)], rel=0.07)
+    assert "give 'alive_month'" in unmatched_deaths(cohort)[0]
+    known = known_outcomes(cohort, cohort.last_months)["known_outcome"]
+    assert (known == "died").sum() == cohort.visits.groupby("subject")["death_month"].max().count()

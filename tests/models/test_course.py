@@ -110,6 +110,24 @@ def test_a_measure_turns_back_only_if_the_training_people_did():
         assert model.course.trends == {"mmse": trend}
 
 
+@pytest.mark.parametrize("volume", [3500.0, 9000.0])
+def test_a_late_scan_bends_the_course_without_a_step(volume):
+    columns = ["subject", "month", "age", "dx", "mmse", "hippocampus", "icv", "death_month"]
+    training = cogfuse.simulate(people=200).visits[columns]
+    trees = {"regression_rounds": 60, "classification_rounds": 20, "learning_rate": 0.2, "calibration.people": 0}
+    model = cogfuse.train(training, model="l2c-xgb", overrides=trees)
+    scanned = person(dx="MCI", hippocampus=[None, volume], icv=[None, 1.5e6])
+    late, prompt, never = (
+        cogfuse.forecast(model, own)[["mmse", "p_cn", "p_dem", "risk_dem", "risk_death"]]
+        for own in (scanned.assign(scan_month=[None, 42.5]), scanned, person(dx="MCI"))
+    )
+    assert (prompt - never)["risk_dem"].abs()[30] > 0.03
+    pd.testing.assert_frame_equal(late[:30], never[:30])
+    pd.testing.assert_frame_equal(late[90:], prompt[90:])
+    assert (late.diff().abs()[29:32].max() <= 1.2 * pd.concat([prompt.diff(), never.diff()]).abs().max()).all()
+    assert (late[["p_dem", "risk_dem", "risk_death"]].assign(fall=-late["mmse"]).diff()[1:] > -1e-9).all(axis=None)
+
+
 def test_a_curve_passes_through_its_knots_from_the_last_value_and_goes_on_smoothly():
     knots, months = np.array([12.0, 24, 60]), np.arange(0.0, 200)
     found = curve(knots, np.array([[24.0, 21, 15]]), np.array([26.0]), -1, 4, np.zeros(200, int), months)

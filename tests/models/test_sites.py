@@ -149,15 +149,50 @@ def test_the_ensemble_leans_on_simple_members_for_small_cohorts_and_unusual_peop
     small, large = (cogfuse.train(simulated(people, 1), overrides=WITHOUT_NETWORKS) for people in (25, 300))
     simple = [sum(model.forecaster.blend.weights["mmse"][2:]) for model in (small, large)]
     assert simple[0] > 0.5 > simple[1]
-    people = pd.DataFrame({"missing": [0, 1, 0], "outside": [0, 0, 1]})
-    usual, bare, young = large.forecaster.blend.shares("mmse", people)
-    assert list(bare) == list(young) == pytest.approx(large.forecaster.blend.far_weights["mmse"])
-    assert list(usual) == large.forecaster.blend.weights["mmse"]
+    people = pd.DataFrame({"missing": [0, 0.5, 1, 0, 0.5], "outside": [0, 0, 0, 1, 1], "mmse_last": [*[25] * 4, None]})
+    usual, sparse, bare, young, untested = large.forecaster.blend.shares("mmse", people)
+    assert list(bare) == pytest.approx(list(young))
+    assert sum(usual[2:]) < sum(sparse[2:]) < sum(bare[2:])
+    assert list(untested[2:]) == pytest.approx([0, 0])
     rows = [
         cogfuse.forecast(large, person(age=[age, age + 1], mmse=24), months=[12], allow_simulated=True).iloc[0]
         for age in (75, 40)
     ]
     assert rows[1]["mmse"] - rows[1]["mmse_lo50"] > rows[0]["mmse"] - rows[0]["mmse_lo50"]
+
+
+def test_no_diagnosis_is_not_taken_for_the_usual_one():
+    cohort = simulated(300, 1, FEW[:6])
+    line = cogfuse.train(cohort, overrides={"members": ["line"], "targets": ["mmse"]})
+    well, unknown, impaired = (ahead(line, person(mmse=30, dx=dx), "mmse", 60) for dx in ("CN", None, "MCI"))
+    assert well - unknown < 0.5 * (well - impaired)
+
+
+@pytest.mark.parametrize("settings", [{"model": "mixed"}, {"overrides": WITHOUT_NETWORKS}], ids=["mixed", "ensemble"])
+def test_a_folds_own_people_have_no_say_in_its_preprocessing_or_its_members(settings):
+    cohort = with_scanners(simulated(60, 1), {"old": 1, "new": 0.92})
+    people, fold = cogfuse.train(cohort, **settings).folds[0]
+    visits = cohort.visits
+    moved = visits["subject"].isin(people) & (visits["scanner"] == "new")
+    changed = replace(cohort, visits=visits.assign(hippocampus=visits["hippocampus"] * np.where(moved, 1.3, 1)))
+    whole = cogfuse.train(changed, **settings)
+    assert whole.folds[0][1].preprocessing == fold.preprocessing != whole.preprocessing
+    history = cogfuse.read_cohort(person(scanner="old"))
+    at = pd.DataFrame({"subject": ["a"], "month": 48})
+    before, after = (own.forecaster for own in (fold, whole.folds[0][1]))
+    if "overrides" in settings:
+        before, after = before.folds[0]["mixed"], after.folds[0]["mixed"]
+    assert after.forecast(history, at)["hippocampus_icv"][0] == pytest.approx(
+        before.forecast(history, at)["hippocampus_icv"][0], rel=0.002
+    )
+
+
+def test_with_too_few_scans_for_offsets_a_change_of_scanner_is_still_not_atrophy():
+    cohort = simulated(40, 1)
+    model = cogfuse.train(cohort.without("mri", cohort.visits["subject"].astype(int) > 8), model="mixed")
+    moved = person(scanner=["old", "new"], hippocampus=[6000, 5000])
+    alone = person(scanner="new", hippocampus=[None, 5000], icv=[None, 1.5e6])
+    assert ahead(model, moved, "hippocampus_icv") == ahead(model, alone, "hippocampus_icv")
 
 
 def test_calibrating_on_the_past_visits_of_the_people_to_be_forecast_helps():

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.deaths import unmatched_deaths
 from cogfuse.core.cohorts.features import SCAN
-from cogfuse.core.cohorts.outcomes import unmatched_deaths
 from cogfuse.core.models.protocol import Forecasts, Split, forecast_beside_truth, halve
 from cogfuse.evaluation.bootstrap import confidence_intervals, gains, resampled_scores
 from cogfuse.evaluation.classes import class_merges, diagnoses_of, merged

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cogfuse.core.cohorts.features import PROBABILITIES
+from cogfuse.core.models.intervals import LEVELS
 from cogfuse.metrics.diagnosis import balanced_accuracy, brier, mauc, one_against_rest_auc
 from cogfuse.metrics.measures import errors_by_person
 
@@ -54,7 +55,7 @@ def interval_scores(rows: pd.DataFrame) -> dict[str, dict[str, float]]:
     found: dict[str, dict[str, float]] = {}
     for name in [column.removesuffix("_lo50") for column in rows if column.endswith("_lo50")]:
         if len(known := rows.dropna(subset=name)):
-            for level in (50, 90):
+            for level in LEVELS:
                 low, high = known[f"{name}_lo{level}"], known[f"{name}_hi{level}"]
                 found.setdefault(name, {})[f"coverage{level}"] = float(known[name].between(low, high).mean())
                 found[name][f"width{level}"] = float((high - low).mean())

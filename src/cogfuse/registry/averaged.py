@@ -18,9 +18,9 @@ from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.features import RISKS
 from cogfuse.core.models.carry_forward import CarryForward
 from cogfuse.core.models.forecaster import Forecaster
+from cogfuse.core.models.intervals import interval_ends
 from cogfuse.core.models.manifest import Manifest, as_saved, read_manifest, read_roster
 from cogfuse.core.progress import log
-from cogfuse.preprocess.histories.crosswalk import NORMAL_QUANTILES
 from cogfuse.registry.names import settings_class
 from cogfuse.registry.trained import COHORTS, TrainedModel, schema_of
 
@@ -82,8 +82,8 @@ class AveragedModel(TrainedModel):
             found[name] = middle = mean([table.get(name) for table in tables])
             disagreement = mean([(table[name] - middle) ** 2 if name in table else None for table in tables]) ** 0.5
             variable = self.schema.variables[name]
-            for level, quantile in NORMAL_QUANTILES.items() if any(f"{name}_lo90" in table for table in tables) else ():
-                for side, column in ((-1, f"{name}_lo{level}"), (1, f"{name}_hi{level}")):
+            for column, side, quantile in interval_ends(name):
+                if any(column in table for table in tables):
                     width = mean([table[column] - table[name] if column in table else None for table in tables])
                     found[column] = (middle + side * np.hypot(width, quantile * disagreement)).clip(
                         variable.low, variable.high

@@ -1,14 +1,15 @@
 """Fits a forecaster with all that goes with it: its encoder, its calibration and its records."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from cogfuse.core.cohorts.cohort import Cohort
-from cogfuse.core.cohorts.outcomes import unmatched_deaths
+from cogfuse.core.cohorts.deaths import unmatched_deaths
 from cogfuse.core.cohorts.pooling import pooled_id, unpooled
 from cogfuse.core.cohorts.roster import Roster, people_of
 from cogfuse.core.errors import InputError, some
@@ -35,6 +36,9 @@ from cogfuse.registry.trained import COHORTS, harmonised
 from cogfuse.workflows.encoders import default_extractor, real_scans_record
 from cogfuse.workflows.inputs import scan_digests
 
+if TYPE_CHECKING:
+    from cogfuse.imaging.extractor import FeatureExtractor
+
 
 def fit_model(
     name: str, forecaster: Forecaster[Any], cohort: Cohort, checkpoints: Path | None = None, calibrated: bool = True
@@ -50,17 +54,31 @@ def fit_model(
     if cohort.sources:
         return _averaged(name, forecaster, cohort, checkpoints, calibrated)
     extractor = forecaster.extractor or default_extractor(settings, cohort, checkpoints)
-    # All at once, so that failed scans are counted in the whole cohort and not in a fold.
-    embeddings = extractor.adjusted(None).features(cohort) if extractor else None
-    preprocessing = Preprocessing.fit(cohort, forecaster.schema, settings.preprocessing, embeddings)
+    unfitted = forecaster.schema
+
+    @cache
+    def preprocessing_of(people: frozenset[str]) -> Preprocessing:
+        own = cohort.select(people)
+        embeddings = extractor.adjusted(None).features(own) if extractor else None
+        return Preprocessing.fit(own, unfitted, settings.preprocessing, embeddings)
+
+    def preprocessed_by(people: list[str]) -> tuple[Cohort, "FeatureExtractor | None"]:
+        steps = preprocessing_of(frozenset(people))
+        return steps.measured(cohort), harmonised(extractor, steps)
+
+    # Everyone first, so that failed scans are counted in the whole cohort and not in a fold.
+    everyone = frozenset(cohort.people)
+    preprocessing = preprocessing_of(everyone)
     for remark in preprocessing.outliers_in(cohort):
         log.warning("%s: %s", cohort.name, remark)
-    measured, extractor = preprocessing.measured(cohort), harmonised(extractor, preprocessing)
-    forecaster = type(forecaster)(settings, Schema.fit(measured, forecaster.schema.targets)).using(extractor)
+    measured, reading = preprocessed_by(cohort.people)
+    forecaster = type(forecaster)(settings, Schema.fit(measured, unfitted.targets)).using(reading)
+    forecaster.preprocessed_by = preprocessed_by
     forecaster.fit(measured, checkpoints)
     schema = forecaster.schema
     if not (folds := forecaster.held_out) and (calibrated or forecaster.needs_evidence):
         forecaster, folds = _refitted(forecaster, measured, checkpoints)
+    forecaster.preprocessed_by = None  # it holds the training people
     rows = pd.concat([fold.rows for fold in folds], ignore_index=True) if folds and calibrated else None
 
     def calibration(rows: pd.DataFrame | None) -> Calibration:
@@ -76,7 +94,11 @@ def fit_model(
         if settings.course and schema.classes
         else None
     )
-    course = settings.course and Course.fit(forecaster, settings.course, measured, landmarks)
+    course, trend_errors = None, pd.DataFrame()
+    if settings.course:
+        course = Course.starting(schema, settings.course, measured)
+        trend_errors = course.trend_errors(forecaster, folds, measured)
+        course = course.fitted(schema, settings.course, trend_errors, landmarks)
     model = TrainedModel(
         _manifest(name, forecaster, cohort, rows),
         _roster(forecaster, cohort),
@@ -89,18 +111,23 @@ def fit_model(
     if rows is None:
         return model
 
-    def without(people: list[str], refitted: Forecaster[Any]) -> TrainedModel:
-        own = course and landmarks and course.refitted(landmarks.without(people), schema, settings.course)
-        others = rows[~rows["subject"].isin(people)]
-        return replace(model, forecaster=refitted, calibration=calibration(others), course=own or course)
+    def without(people: list[str], fold: Fold) -> TrainedModel:
+        own = course
+        if course and settings.course:
+            errors = trend_errors.drop(people, errors="ignore")
+            own = course.fitted(schema, settings.course, errors, landmarks and landmarks.without(people))
+        return replace(
+            model,
+            forecaster=fold.forecaster,
+            calibration=calibration(rows[~rows["subject"].isin(people)]),
+            course=own,
+            preprocessing=preprocessing_of(everyone - set(fold.people)),
+        )
 
     # A lone fold is halved, so that each half has the other's errors for its intervals.
-    parts = (
-        [(fold.people, fold.forecaster) for fold in folds]
-        if folds[1:]
-        else [(folds[0].people[half::2], folds[0].forecaster) for half in (0, 1)]
-    )
-    return replace(model, folds=tuple((people, without(people, refitted)) for people, refitted in parts))
+    step = 1 if folds[1:] else 2
+    parts = [(fold.people[start::step], fold) for fold in folds for start in range(step)]
+    return replace(model, folds=tuple((people, without(people, fold)) for people, fold in parts))
 
 
 def _averaged(
@@ -153,8 +180,9 @@ def _refitted(
         ):
             break
         log.info("Calibrating, fold %d: training again without %d people.", number + 1, len(held.people))
-        siblings.append(forecaster.sibling())
-        siblings[-1].fit(training, checkpoints and checkpoints / f"fold-{number}")
+        sibling, training, held = forecaster.apart(training, held)
+        sibling.fit(training, checkpoints and checkpoints / f"fold-{number}")
+        siblings.append(sibling)
         held_out.append(held.people)
         splits.append(training_split(held, schema, settings.seed))
     siblings, evidence = cross_tuned(siblings, splits)

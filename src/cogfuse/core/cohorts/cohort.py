@@ -95,10 +95,14 @@ class Cohort:
 
     def numeric(self, inputs: Mapping[str, Feature] | None = None) -> pd.DataFrame:
         """`subject`, `month` and the `inputs` of a model, or else its own, as floats. One that it lacks is empty."""
-        numbers = {
-            name: self._numbers(feature) for name, feature in (self.inputs if inputs is None else inputs).items()
-        }
-        return pd.DataFrame({"subject": self.visits["subject"], "month": self.visits["month"], **numbers})
+        inputs = self.inputs if inputs is None else inputs
+        numbers = np.empty((len(inputs), len(self.visits)))
+        for row, feature in zip(numbers, inputs.values(), strict=True):
+            row[:] = self._numbers(feature)
+        table = pd.DataFrame(numbers.T, self.visits.index, list(inputs))
+        table.insert(0, "month", self.visits["month"])
+        table.insert(0, "subject", self.visits["subject"])
+        return table
 
     def rows(self, keep: "pd.Series[bool] | np.ndarray") -> "Cohort":
         return replace(self, visits=self.visits[keep].reset_index(drop=True))
@@ -181,7 +185,7 @@ class Cohort:
             raise InputError(f"{self.name} has no feature or modality {some(unknown)}. Modalities: {some(known, 20)}.")
         return self._blanked(self._columns_of(names), pd.Series(True, self.visits.index) if where is None else where)
 
-    def _numbers(self, feature: Feature) -> pd.Series | float:
+    def _numbers(self, feature: Feature) -> np.ndarray | float:
         """Male is 1, CN to DEM are 0 to 2, and volumes are over ICV."""
         if (own := self.features.get(feature.column)) is None:
             return np.nan
@@ -190,10 +194,12 @@ class Cohort:
             raise InputError(f"{self.name}: '{own.name}' is a category in only one of it and the model's training.")
         if own.kind == "nominal":
             values, levels = values.str.casefold(), [level.casefold() for level in feature.levels]
-            return (values == feature.level.casefold()).astype(float).where(values.isin(levels))
+            return np.where(values.isin(levels), values == feature.level.casefold(), np.nan)
         if own.name in SPELLINGS:
-            values = values.map({level: code for code, level in enumerate(own.levels)})
-        return (values if own.name == feature.name else values / self.visits.get("icv", np.nan)).astype(float)
+            codes = {level: code for code, level in enumerate(own.levels)}
+            return np.array([codes.get(value, np.nan) for value in values.tolist()], float)
+        numbers = values.to_numpy(float)
+        return numbers if own.name == feature.name else numbers / np.asarray(self.visits.get("icv", np.nan), float)
 
     def _masked(self, mask: pd.Series) -> pd.Series:
         """The people whom a mask holds true for."""

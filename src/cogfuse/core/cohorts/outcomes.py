@@ -8,13 +8,12 @@ import pandas as pd
 from pydantic import NonNegativeFloat
 
 from cogfuse.core.cohorts.cohort import Cohort
-from cogfuse.core.errors import InputError, some
+from cogfuse.core.cohorts.deaths import death_months, lifetimes
+from cogfuse.core.errors import InputError
 from cogfuse.core.settings import Settings
 
 CENSORED, EVENT, DEATH = 0, 1, 2
 FOLLOW_UP_OF_ZERO = "no follow-up"
-# Months by which a death may precede a visit, since many studies record it to the year.
-DEATH_DATE_SLACK = 12
 REVERSION_RULES = {
     "first": "The first diagnosis of dementia is the event, whatever follows it.",
     "sustained": "Dementia is the event only if no milder diagnosis follows it.",
@@ -136,7 +135,7 @@ def cohort_outcomes(cohort: Cohort, rules: EventRules) -> tuple[pd.DataFrame, di
     onset = onsets["month"] if rules.date == "diagnosis" else (onsets["month"] + onsets["previous"]) / 2
 
     last_seen = visits.groupby("subject")["month"].max().reindex(first.index)
-    death = _death_months(cohort, last_seen)
+    death = death_months(cohort, last_seen)
     # Nobody saw whether dementia came in the gap. Half of a short gap counts as time at risk, and none of a long one.
     death = (last_seen + death.where(death <= last_seen + rules.death_window).clip(lower=last_seen)) / 2
     time = (onset.fillna(death).fillna(last_seen) - first["month"]).round(8)
@@ -151,7 +150,7 @@ def cohort_outcomes(cohort: Cohort, rules: EventRules) -> tuple[pd.DataFrame, di
         "reverted from dementia": first.index.isin(visits["subject"][reverted]) & (rules.reversion == "exclude"),
         # Who died or lived on before a second visit still tells of death, and of dementia unseen.
         FOLLOW_UP_OF_ZERO: (time == 0)
-        & ((people.get("alive_until", time) == 0) | _death_months(cohort, last_seen).isna().all()),
+        & ((people.get("alive_until", time) == 0) | death_months(cohort, last_seen).isna().all()),
     }
     reason = np.select(list(reasons.values()), list(reasons), "")
     left_out = {name: int((reason == name).sum()) for name in reasons if name in reason}
@@ -170,43 +169,17 @@ def follow_up_after(cohort: Cohort, origins: pd.DataFrame, sustained: bool = Fal
     asked = origins[["subject", "month"]].astype({"month": float}).reset_index(drop=True).sort_values("month")
     spells = visits.assign(free_until=free_until, ill_by=ill_by).astype({"month": float}).sort_values("month")
     found = pd.merge_asof(asked, spells, on="month", by="subject").set_axis(asked.index).sort_index()
-    last_seen = cohort.last_months
-    death = _death_months(cohort, last_seen)
-    known_alive = cohort.visits.reindex(columns=["subject", "alive_month"]).groupby("subject")["alive_month"].max()
-    alive_until = np.fmax(death.fillna(known_alive), last_seen)
+    alive_until, died, _ = lifetimes(cohort)
     ends = found["free_until"].fillna(0), found["ill_by"].fillna(np.inf), found["subject"].map(alive_until)
     free, ill, alive = ((end - found["month"]).clip(lower=0).to_numpy(float) for end in ends)
-    return FollowUp(free, ill, alive, found["subject"].map(death.notna()).to_numpy(bool))
+    return FollowUp(free, ill, alive, found["subject"].map(died).to_numpy(bool))
 
 
 def known_outcomes(cohort: Cohort, origins: pd.Series) -> pd.DataFrame:
     """By subject, `from_month`, and the `known_outcome` and `known_month` of whoever is no longer at risk since."""
     follow_up = follow_up_after(cohort, origins.rename("month").reset_index())
-    ended = [np.isfinite(follow_up.ill_by), follow_up.died]
+    death = death_months(cohort, cohort.last_months).clip(lower=cohort.last_months)[origins.index]
+    ended = [np.isfinite(follow_up.ill_by), death.notna().to_numpy()]
     outcome = pd.Series(np.select(ended, ["dementia", "died"], ""), origins.index)
-    month = origins + np.select(ended, [follow_up.ill_by, follow_up.alive_until], np.nan)
+    month = np.select(ended, [origins + follow_up.ill_by, np.maximum(death, origins)], np.nan)
     return pd.DataFrame({"from_month": origins, "known_outcome": outcome.mask(outcome == ""), "known_month": month})
-
-
-def unmatched_deaths(cohort: Cohort) -> list[str]:
-    """A caution, where deaths are known long after people's last visits and survival is not."""
-    people = cohort.visits.reindex(columns=["subject", "month", "death_month", "alive_month"]).groupby("subject").max()
-    lags = (people["death_month"] - people["month"]).dropna()
-    usual_gap = cohort.visits.groupby("subject")["month"].diff().quantile(0.9)
-    if people["alive_month"].notna().any() or not (lags > 2 * usual_gap).mean() > 0.2:
-        return []
-    return [
-        f"{cohort.name} records many deaths long after the last visit, but nobody else counts as alive after theirs, "
-        "so the risk of death is overstated. Give 'alive_month', when each living person was last known to be alive."
-    ]
-
-
-def _death_months(cohort: Cohort, last_seen: pd.Series) -> pd.Series:
-    recorded = cohort.visits.reindex(columns=["subject", "death_month"]).groupby("subject")["death_month"]
-    death = recorded.max()
-    if (wrong := (recorded.min() < death) | (death < last_seen - DEATH_DATE_SLACK)).any():
-        raise InputError(
-            f"{cohort.name}: 'death_month' of {some(death.index[wrong])} has two values or lies before a later visit. "
-            "Give it once, in months since the person's first visit."
-        )
-    return death

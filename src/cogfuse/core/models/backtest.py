@@ -1,6 +1,6 @@
 """Forecasts of people whom a model has not seen, from which intervals, probabilities and weights are learned."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.features import SCAN
 from cogfuse.core.cohorts.splits import partitions, shuffled
 from cogfuse.core.group_sizes import FEWEST_HELD_OUT
-from cogfuse.core.models.forecaster import Forecaster
+from cogfuse.core.models.forecaster import Fold, Forecaster
 from cogfuse.core.models.masking import Masker, MaskingSettings
 from cogfuse.core.models.pairs import latest_values, queries_at
 from cogfuse.core.models.protocol import Split, forecast_beside_truth, split_after
@@ -65,22 +65,25 @@ def strata_of(cohort: Cohort, schema: Schema) -> Iterator[tuple[Cohort, Cohort]]
             yield from ((one, other), (other, one))
 
 
-def training_split(held: Cohort, schema: Schema, seed: int) -> Split:
-    """The backtest of a sample of a fold's people."""
-    variants = (*AS_RECORDED, *WITH_GAPS, *([WITHOUT_SCANS] if schema.uses_scans else []))
-    return backtest_split(
-        held.select(shuffled(followed_people(held, schema), seed)[:MOST_PEOPLE_A_FOLD]), schema, variants, seed
-    )
+def training_split(
+    held: Cohort, schema: Schema, seed: int, variants: tuple[str, ...] = (), kept: Sequence[str] = ()
+) -> Split:
+    """The backtest of a sample of a fold's people, by default in every variant."""
+    variants = variants or (*AS_RECORDED, *WITH_GAPS, *([WITHOUT_SCANS] if schema.uses_scans else []))
+    sample = held.select(shuffled(followed_people(held, schema), seed)[:MOST_PEOPLE_A_FOLD])
+    return backtest_split(sample, schema, variants, seed, kept)
 
 
-def backtest_split(cohort: Cohort, schema: Schema, variants: tuple[str, ...], seed: int) -> Split:
-    """One copy of each person for each variant, under the id `variant|subject`."""
+def backtest_split(
+    cohort: Cohort, schema: Schema, variants: tuple[str, ...], seed: int, kept: Sequence[str] = ()
+) -> Split:
+    """One copy of each person for each variant, under the id `variant|subject`. Inputs that are `kept` get no gaps."""
     rng, counts = np.random.default_rng(seed), cohort.visits.groupby("subject", sort=False).size().to_numpy()
     histories: list[pd.DataFrame] = []
     truths: list[pd.DataFrame] = []
     for variant in variants:
         lengths = counts // 2 if variant.startswith("half") else rng.integers(1, np.maximum(counts, 2))
-        copy = _with_gaps(cohort, schema, rng) if variant in WITH_GAPS else cohort
+        copy = _with_gaps(cohort, schema, kept, rng) if variant in WITH_GAPS else cohort
         history = split_after(copy.without(SCAN) if variant == WITHOUT_SCANS else copy, lengths).history.visits
         for parts, part in ((histories, history), (truths, split_after(cohort, lengths).truth)):
             parts.append(part.assign(subject=f"{variant}|" + part["subject"]))
@@ -88,11 +91,14 @@ def backtest_split(cohort: Cohort, schema: Schema, variants: tuple[str, ...], se
     return Split(replace(cohort, visits=visits), pd.concat(truths, ignore_index=True))
 
 
-def _with_gaps(cohort: Cohort, schema: Schema, rng: np.random.Generator) -> Cohort:
+def _with_gaps(cohort: Cohort, schema: Schema, kept: Sequence[str], rng: np.random.Generator) -> Cohort:
     names = {feature.column: name for name, feature in cohort.inputs.items() if name in schema.variables}
     hidden = Masker(schema, list(names.values()), ANY_SITE).draw(len(cohort.people), rng)
     mask = pd.DataFrame(hidden[pd.factorize(cohort.visits["subject"])[0]], columns=[*names, SCAN])
-    return replace(cohort, visits=cohort.visits.mask(mask.reindex(columns=cohort.visits.columns, fill_value=False)))
+    needed = [schema.variables[name].column for name in kept]
+    needed += ["icv"] * (needed != list(kept))  # a volume is read over it
+    mask = mask.drop(columns=needed, errors="ignore").reindex(columns=cohort.visits.columns, fill_value=False)
+    return replace(cohort, visits=cohort.visits.mask(mask))
 
 
 def covariates(schema: Schema, history: Cohort, subjects: pd.Series) -> pd.DataFrame:
@@ -119,8 +125,14 @@ def covariates(schema: Schema, history: Cohort, subjects: pd.Series) -> pd.DataF
 
 def backtest(forecaster: Forecaster[Any], split: Split) -> pd.DataFrame:
     """`forecast_beside_truth` with the `covariates`, the `variant`, and each row's real `subject`."""
-    rows = forecast_beside_truth(forecaster, split)
-    return rows.join(covariates(forecaster.schema, split.history, rows["subject"])).assign(**origins(rows))
+    return backtests_of([forecaster], split)[0]
+
+
+def backtests_of(forecasters: Collection[Forecaster[Any]], split: Split) -> list[pd.DataFrame]:
+    """The `backtest` of each of several models that have one schema."""
+    found = [forecast_beside_truth(forecaster, split) for forecaster in forecasters]
+    shared = covariates(next(iter(forecasters)).schema, split.history, found[0]["subject"]).join(origins(found[0]))
+    return [rows.assign(**shared) for rows in found]
 
 
 def cross_tuned(
@@ -133,6 +145,15 @@ def cross_tuned(
         return pd.concat(parts) if any(part is not None for part in parts) else None
 
     return [own.tuned(joined(found[:fold] + found[fold + 1 :])) for fold, own in enumerate(forecasters)], joined(found)
+
+
+def by_fold(
+    rows: pd.DataFrame, forecaster: Forecaster[Any], folds: Sequence[Fold]
+) -> Iterator[tuple[Forecaster[Any], pd.DataFrame]]:
+    """The rows in parts, each with the model that never saw its subjects, or else with the whole `forecaster`."""
+    fold = rows["subject"].map({person: number for number, own in enumerate(folds) for person in own.people})
+    for number, part in rows.groupby(fold.fillna(-1)):
+        yield forecaster if number < 0 else folds[int(number)].forecaster, part
 
 
 def origins(rows: pd.DataFrame) -> pd.DataFrame:

@@ -93,6 +93,9 @@ class Forecaster(ABC, Generic[AnySettings]):
     settings_type: ClassVar[type[ForecasterSettings]]
     extractor: "FeatureExtractor | None" = None
     needs_evidence = False
+    # While it is being fitted after preprocessing: the cohort, and the extractor, as that would leave them had it been
+    # learned from these people alone.
+    preprocessed_by: Callable[[list[str]], tuple[Cohort, "FeatureExtractor | None"]] | None = None
 
     def __init__(self, settings: AnySettings, schema: Schema) -> None:
         self.settings = settings
@@ -113,6 +116,13 @@ class Forecaster(ABC, Generic[AnySettings]):
     def sibling(self) -> Self:
         """An unfitted model with the same settings."""
         return type(self)(self.settings, self.schema).using(self.extractor)
+
+    def apart(self, training: Cohort, held: Cohort) -> tuple[Self, Cohort, Cohort]:
+        """A sibling for one fold, with that fold's people, after preprocessing that never saw those `held` out."""
+        if not self.preprocessed_by:
+            return self.sibling(), training, held
+        cohort, extractor = self.preprocessed_by(training.people)
+        return self.sibling().using(extractor), cohort.select(training.people), cohort.select(held.people)
 
     def evidence(self, split: "Split") -> pd.DataFrame | None:
         """For a model with something that only held-out people can settle: what those of `split` show."""

@@ -42,7 +42,8 @@ class Pairs(Queries):
 
 def first_rows(table: pd.DataFrame) -> np.ndarray:
     """For each row, the row of that person's first visit."""
-    return np.arange(len(table)) - table.groupby("subject").cumcount().to_numpy()
+    subjects, rows = table["subject"].to_numpy(), np.arange(len(table))
+    return np.maximum.accumulate(np.where(subjects != np.roll(subjects, 1), rows, 0))
 
 
 def latest_rows(table: pd.DataFrame, known: np.ndarray) -> np.ndarray:
@@ -53,34 +54,49 @@ def latest_rows(table: pd.DataFrame, known: np.ndarray) -> np.ndarray:
 
 def latest_values(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """For each row, the person's most recent value so far of each column."""
-    return table.groupby("subject")[names].ffill()
+    values = table[names].to_numpy(float)
+    return _latest(table, values, ~np.isnan(values), names)
 
 
 def recent_means(table: pd.DataFrame, names: list[str], half_life: float) -> pd.DataFrame:
     """For each row, the person's mean so far of each column, with weights that halve every `half_life` months."""
-    weights, people = 2 ** (table["month"] / half_life), table["subject"]
-    totals = table[names].fillna(0).mul(weights, axis=0).groupby(people).cumsum()
-    return totals / table[names].notna().mul(weights, axis=0).groupby(people).cumsum()
+    values, weights = table[names].to_numpy(float), 2 ** (table["month"].to_numpy(float)[:, None] / half_life)
+    parts = np.hstack([np.nan_to_num(values), ~np.isnan(values)]) * weights
+    totals, counts = np.hsplit(pd.DataFrame(parts).groupby(first_rows(table)).cumsum().to_numpy(), 2)
+    return pd.DataFrame(totals / np.where(counts > 0, counts, np.nan), table.index, names)
 
 
 def earliest_values(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """For each row, the person's first value so far of each column, which is how static features are read."""
-    known = table[names].notna()
-    is_first = known & (known.groupby(table["subject"]).cumsum() == 1)
-    return table[names].where(is_first).groupby(table["subject"]).ffill()
+    values = table[names].to_numpy(float)
+    return _latest(table, values, counts_so_far(table, ~np.isnan(values)) * ~np.isnan(values) == 1, names)
+
+
+def counts_so_far(table: pd.DataFrame, known: np.ndarray) -> np.ndarray:
+    """For each row and each column of `known`, in how many of the person's rows so far it holds."""
+    counts = known.cumsum(0)
+    return counts - (counts - known)[first_rows(table)]
+
+
+def _latest(table: pd.DataFrame, values: np.ndarray, known: np.ndarray, names: list[str]) -> pd.DataFrame:
+    rows = latest_rows(table, known)
+    return pd.DataFrame(np.where(rows < 0, np.nan, np.take_along_axis(values, rows, 0)), table.index, names)
 
 
 def ages_at(table: pd.DataFrame, queries: Queries) -> np.ndarray:
     """Age at each asked month, from the latest age in its history."""
-    age_at_month_0 = table.reindex(columns=["age"])["age"] - table["month"] / 12
-    return age_at_month_0.groupby(table["subject"]).ffill().to_numpy()[queries.origin] + queries.month / 12
+    at_month_0 = (np.asarray(table.get("age", np.nan), float) - table["month"].to_numpy() / 12)[:, None]
+    latest = _latest(table, at_month_0, ~np.isnan(at_month_0), ["age"])
+    return latest.to_numpy()[queries.origin, 0] + queries.month / 12
 
 
 def queries_at(table: pd.DataFrame, at: pd.DataFrame) -> Queries:
     """One query for each `subject, month` of `at`, from that person's whole history."""
-    rows = pd.Series(np.arange(len(table))).groupby(table["subject"].to_numpy())
-    first, origin = (at["subject"].map(ends).to_numpy(int) for ends in (rows.min(), rows.max()))
-    return Queries(first, origin, at["month"].to_numpy(float))
+    first, visits = np.unique(first_rows(table), return_counts=True)
+    person = pd.Index(table["subject"].to_numpy()[first]).get_indexer(at["subject"].to_numpy())
+    if (person < 0).any():
+        raise KeyError("A query is about someone who has no history.")
+    return Queries(first[person], (first + visits - 1)[person], at["month"].to_numpy(float))
 
 
 def training_pairs(cohort: Cohort, schema: Schema, most_a_person: int | None = None, seed: int = 0) -> Pairs:

@@ -134,7 +134,10 @@ class Schema(BaseModel, frozen=True, extra="forbid"):
     def class_labels(self, table: pd.DataFrame) -> np.ndarray:
         """Each row's diagnosis as a position in `classes`; -1 where it is missing or was never seen."""
         positions = {float(DIAGNOSES.index(name)): position for position, name in enumerate(self.classes)}
-        return table.reindex(columns=["dx"])["dx"].map(positions).fillna(-1).to_numpy(int)
+        labels, codes = np.full(len(table), -1), np.asarray(table.get("dx", np.nan))
+        for code, position in positions.items():
+            labels[codes == code] = position
+        return labels
 
     def _moments(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         variables = [self.variables[name] for name in names]

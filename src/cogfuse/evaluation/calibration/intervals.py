@@ -8,10 +8,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from cogfuse.core.models.intervals import LEVELS
 from cogfuse.core.settings import Settings
 from cogfuse.evaluation.calibration.inputs import MeasureRows
 
-LEVELS = (50, 90)
 SIDES = np.array([-1, 1])  # better, then worse, than forecast
 # The least slope on each of `_terms`: an interval never narrows with the horizon or as inputs go missing.
 LEAST_SLOPES = (0.1, 0.1, 0.05, 0, 0, None)

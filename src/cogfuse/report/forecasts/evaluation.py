@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.deaths import unmatched_deaths
 from cogfuse.core.cohorts.features import DIAGNOSES
-from cogfuse.core.cohorts.outcomes import unmatched_deaths
 from cogfuse.core.errors import some
 from cogfuse.core.group_sizes import FEWEST_HELD_OUT, FEWEST_IN_SUBGROUP, FEWEST_SUMMARISED
 from cogfuse.core.models.protocol import HORIZON_MONTHS

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cogfuse.core.cohorts.cohort import Cohort
+from cogfuse.core.cohorts.deaths import unmatched_deaths
 from cogfuse.core.cohorts.files import CohortSource
-from cogfuse.core.cohorts.outcomes import unmatched_deaths
 from cogfuse.core.errors import InputError, some
 from cogfuse.core.group_sizes import FEWEST_IN_SUBGROUP, FEWEST_SUMMARISED, ROUGH_BELOW
 from cogfuse.core.progress import log
