@@ -3,12 +3,14 @@
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from string import ascii_uppercase
 
 import pandas as pd
 
 from cogfuse.core.cohorts.clock import DAY, DAYS_A_MONTH, DAYS_A_YEAR
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.features import CONTEXT_COLUMNS, STANDARD_FEATURES
+from cogfuse.core.outputs import digest_of
 
 FIRST_YEAR = 2006
 SEX_CODES = {"male": 1, "female": 2}
@@ -21,6 +23,9 @@ def timetable(cohort: Cohort) -> pd.DataFrame:
     subject = visits["subject"]
     numbered = subject.str.fullmatch(r"[1-9]\d{0,5}").all()
     visits["number"] = subject.astype(int) if numbered else pd.factorize(subject)[0] + 1
+    # Two letters that keep one study's ids apart from another's.
+    digest = digest_of(cohort.study or cohort.name)
+    visits["study_code"] = "".join(ascii_uppercase[int(digest[at : at + 2], 16) % 26] for at in (0, 2))
     visits["visit"] = visits.groupby("subject").cumcount()
     visits["entry_age"] = (visits["age"] - visits["month"] / 12).groupby(subject).transform("first")
     for name in ("sex", "apoe4"):
@@ -66,9 +71,11 @@ def save(path: Path, columns: Mapping[str, object], missing: str = "", dates: st
     )
 
 
-def copy_scans(visits: pd.DataFrame, folder: Path, stems: pd.Series) -> None:
-    """Copy each visit's image to `folder`, at its stem and with its own ending."""
+def copy_scans(visits: pd.DataFrame, folder: Path, stems: pd.Series) -> pd.Series:
+    """Copy each visit's image to `folder`, at its stem and with its own ending. Returns the paths from `folder`."""
+    names = {}
     for row, scan in visits["scan"].dropna().map(Path).items():
-        target = folder / (stems[row] + "".join(scan.suffixes[-2 if scan.suffix == ".gz" else -1 :]))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(scan, target)
+        names[row] = stems[row] + "".join(scan.suffixes[-2 if scan.suffix == ".gz" else -1 :])
+        (folder / names[row]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(scan, folder / names[row])
+    return pd.Series(names, dtype=object)

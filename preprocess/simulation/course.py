@@ -13,7 +13,7 @@ VISIT_MONTHS = np.array([0, 3, *range(6, 181, 6)])
 LAST_STAGE = 5.0
 
 
-def draw_people(count: int, external: bool, rng: np.random.Generator) -> pd.DataFrame:
+def draw_people(count: int, external: bool, burden_effect: float, rng: np.random.Generator) -> pd.DataFrame:
     """One row a person. The shares and spreads follow Table 2 of the ProFuse-TTA paper."""
     group = rng.choice(3, count, p=[0.25, 0.42, 0.33] if external else [0.35, 0.47, 0.18])
     apoe4 = rng.binomial(2, np.array([0.15, 0.3, 0.42])[group])
@@ -21,6 +21,7 @@ def draw_people(count: int, external: bool, rng: np.random.Generator) -> pd.Data
     # It speeds the decline and shows in scans, but no column carries it.
     hidden_burden = rng.beta(1.3, 1.8, count)
     log_speed = -3.7 + 1.5 * amyloid + 1.6 * hidden_burden + 0.15 * group + rng.normal(0, 0.3, count)
+    log_speed += (burden_effect - 1.6) * (hidden_burden - 0.5)
     return pd.DataFrame(
         {
             "subject": np.arange(1, count + 1).astype(str),

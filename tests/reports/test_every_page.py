@@ -241,9 +241,11 @@ def test_the_demo_leads_to_everything_in_its_folder(pages):
     assert linked == {path.name for path in page.path.parent.iterdir()} - {"report.html", ".cogfuse"}
     assert "Every person and scan here is simulated" in page.text
     assert "What then happened" in page.figure_text
+    assert "as segment outlines it" in page.text
 
 
 def test_the_demos_paths_outlast_the_move_of_its_folder(made):
     folder = made[0] / "demo"
     assert all(Path(scan).is_file() for scan in cogfuse.read_cohort(folder / "external").scans["scan"])
-    assert "partial" not in (folder / "embeddings.csv").read_text()
+    for table in (folder / "embeddings.csv", folder / "volumes" / "volumes.csv"):
+        assert all((table.parent / scan).is_file() for scan in cogfuse.read_table(table)["scan"])

@@ -25,6 +25,7 @@ HELD = {
     "nacc": UDS,
     "bids": EVERY,
     "caps": EVERY,
+    "clinic": ["age", "sex", "education", "apoe4", "dx", "mmse", "cdrsb", "death_month"],
 }
 PRECISION = {"age": 0.002, "death_month": 0.02, ("oasis2", "age"): 0.5, ("nacc", "death_month"): 0.55}
 STUDIES = {"adnimerge": "adni", "adni": "adni", "aibl": "aibl", "oasis3": "oasis3", "nacc": "nacc"}
@@ -41,10 +42,19 @@ def by_number(visits):
     return visits.assign(subject=numbers).sort_values(["subject", "month"], ignore_index=True)
 
 
+def imported_from(folder, layout):
+    """A clinic's sheet is read by its draft mapping, unchanged."""
+    if layout != "clinic":
+        return import_cohort(folder)
+    with pytest.raises(InputError, match="draft mapping"):
+        import_cohort(folder, folder.with_name("drafted"))
+    return import_cohort(folder, mapping=folder.with_name("drafted.mapping.yaml"))
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_cohort_comes_back(cohort, layout, tmp_path):
-    write_layout(cohort, layout, tmp_path)
-    imported = import_cohort(tmp_path)
+    write_layout(cohort, layout, tmp_path / "download")
+    imported = imported_from(tmp_path / "download", layout)
     held = HELD[layout]
     expected = by_number(cohort.visits.dropna(subset=[name for name in held if name not in NOT_MEASURED], how="all"))
     found = by_number(imported.visits)
@@ -55,13 +65,13 @@ def test_the_cohort_comes_back(cohort, layout, tmp_path):
     for name in held:
         tolerance = PRECISION.get((layout, name), PRECISION.get(name, 1e-6))
         pd.testing.assert_series_equal(found[name], expected[name], atol=tolerance, rtol=1e-8)
-    if layout not in ("oasis2", "oasis3"):
+    if layout not in ("oasis2", "oasis3", "clinic"):
         assert np.array_equal(pd.factorize(found["site"])[0], pd.factorize(expected["site"])[0])
     if layout != "oasis2":
         assert set(imported.features) <= set(held)
 
 
-@pytest.mark.parametrize("layout", ["adnimerge", "adni", "aibl", "oasis3", "bids", "caps"])
+@pytest.mark.parametrize("layout", ["adnimerge", "adni", "aibl", "oasis3", "bids", "caps", "clinic"])
 def test_scans_come_back_on_their_visits(cohort, layout, tmp_path):
     visits = cohort.select(cohort.people[:4]).visits
     scanned = visits.index[visits["icv"].notna() & visits["mmse"].notna()]
@@ -70,11 +80,18 @@ def test_scans_come_back_on_their_visits(cohort, layout, tmp_path):
     visits = visits.assign(scan=pd.Series([str(tmp_path / f"{row}.nii.gz") for row in scanned], scanned))
     visits["scan_month"] = (visits["month"] + 10 / 30.4375).where(visits["scan"].notna())
     write_layout(replace(cohort, visits=visits), layout, tmp_path / "download")
-    scans = import_cohort(tmp_path / "download").scans
+    scans = imported_from(tmp_path / "download", layout).scans
     original = visits.loc[[int(Path(scan).read_text()) for scan in scans["scan"]]]
     assert len(scans) == len(scanned) > 4
     assert list(scans["month"]) == list(original["month"])
     assert list(scans["scan_month"]) == pytest.approx(list(original["scan_month"]), abs=1e-3)
+
+
+def test_simulated_scans_go_into_a_layout_that_has_a_place_for_them(tmp_path):
+    cogfuse.simulate(tmp_path / "bids", people=2, layout="bids", scans=True, config="tiny")
+    assert len(import_cohort(tmp_path / "bids").scans) == 2
+    with pytest.raises(InputError, match="no place for scans"):
+        cogfuse.simulate(tmp_path / "nacc", people=2, layout="nacc", scans=True)
 
 
 def test_a_table_named_directly_is_still_stamped(cohort, tmp_path):

@@ -23,6 +23,7 @@ LIKELY = {
     "death_date": r"d_?o_?d|date_of_death|date_died",
     "alive_date": r"(date_(of_)?)?last_(known_alive|contact)(_date)?",
     "death_age": r"age_(at|of)_death",
+    "scan": r"(mri|scan|t1w?)_(file(_?name)?|path)",
     "scan_date": r"mri_date|date_of_(scan|mri)",
     "birth_year": r"yob|year_of_birth",
     "sex": r"gender|m/f|sex_at_birth|biological_sex",

@@ -9,16 +9,32 @@ from cogfuse.core.errors import InputError
 from cogfuse.core.outputs import copy_files, files_under, result_folder, write_table
 from cogfuse.core.progress import log, retold
 from cogfuse.core.settings import resolve_settings
+from cogfuse.imaging.segmentation.scans import segment_scans
 from cogfuse.registry import FORECASTER, open_model
 from cogfuse.workflows.evaluating import evaluate
 from cogfuse.workflows.forecasting import forecast
-from cogfuse.workflows.scans import embed, pretrain_vit
+from cogfuse.workflows.scans import embed
+from cogfuse.workflows.segmenting import VOLUMES_TABLE, segment
 from cogfuse.workflows.simulation import simulate
 from cogfuse.workflows.training import train
 
+# At each size, how each folder is simulated.
+COHORTS: dict[str, dict[str, dict[str, Any]]] = {
+    "demo": {
+        "cohort": {"config": "clinic"},
+        "external": {"config": "clinic", "external": True, "people": 30},
+        "patients": {"config": "patients"},
+    },
+    "tiny": {
+        "cohort": {"config": "tiny"},
+        "external": {"config": "tiny", "external": True, "people": 20, "overrides": {"scanned_people": 3}},
+        "patients": {"config": "patients", "people": 1, "overrides": {"voxel_mm": 3}},
+    },
+}
+
 
 def demo(out: str | Path = "runs/demo", *, config: str = "demo", overwrite: bool = False) -> Path:
-    """Simulate two sites, train on one with its scans, and evaluate on the other.
+    """Simulate two clinics with scans, train the default model on one, test it on the other, and forecast new people.
 
     Parameters
     ----------
@@ -38,47 +54,47 @@ def demo(out: str | Path = "runs/demo", *, config: str = "demo", overwrite: bool
     --------
     >>> page = cogfuse.demo("runs/demo")  # doctest: +SKIP
     """
-    if config not in ("demo", "tiny"):
+    if config not in COHORTS:
         raise InputError(f"The demo's --config is demo or tiny, not {config}.")
-    sizes = resolve_settings("simulation", config)
     with result_folder(Path(out), overwrite) as workspace:
         # The slow steps are done among the checkpoints, so that a stopped demo goes on.
         kept, folder = workspace.checkpoints / config, workspace.folder
         with retold({str(kept): str(out), str(folder): str(out)}):
-            _slow_steps(kept, config, sizes)
+            _slow_steps(kept, config)
             copy_files((name for name in files_under(kept) if not name.startswith(".")), kept, folder)
-            _use_model(folder, sizes["seed"])
+            _use_model(folder)
     return Path(out) / "report.html"
 
 
-def _slow_steps(folder: Path, config: str, sizes: dict[str, Any]) -> None:
+def _slow_steps(folder: Path, config: str) -> None:
     """Each result is whole or absent, so one that is there is not made again."""
-    cohort, external, encoder, model = (folder / name for name in ("cohort", "external", "encoder", "model"))
-    log.info("1/5 Simulating a training cohort and an external site, with scans.")
-    if not cohort.exists():
-        simulate(cohort, scans=True, config=config)
-    if not external.exists():
-        smaller = {name: sizes[name] // 2 for name in ("people", "scanned_people")}
-        simulate(external, scans=True, external=True, config=config, overrides=smaller)
-    log.info("2/5 Pretraining the scan encoder.")
-    if not encoder.exists():
-        pretrain_vit(cohort, encoder, config=config)
-    log.info("3/5 Training the fused forecaster.")
-    if not model.exists():
-        train(cohort, model, model="fusion", encoder=encoder, config=config)
+    log.info("1/5 Simulating two clinics and some new patients, with scans.")
+    for name, options in COHORTS[config].items():
+        if not (folder / name).exists():
+            simulate(folder / name, scans=True, **options)
+    log.info("2/5 Training the default model on the first clinic.")
+    if not (folder / "model").exists():
+        train(folder / "cohort", folder / "model", config="tiny" if config == "tiny" else None)
 
 
-def _use_model(folder: Path, seed: int) -> None:
-    from cogfuse.report.forecasts.demo import demo_page  # loads matplotlib
+def _use_model(folder: Path) -> None:
+    from cogfuse.report.forecasts.demo import Demonstration  # loads matplotlib
 
-    log.info("4/5 Embedding the external site's scans.")
-    embeddings = embed(folder / "encoder", folder / "external")
-    # The folder moves when it is whole, so the paths are made relative to it.
-    scans = embeddings["scan"].str.removeprefix(f"{folder}{os.sep}")
-    write_table(embeddings.assign(scan=scans), folder / "embeddings.csv")
-    log.info("5/5 Forecasting and evaluating at the external site.")
-    cohort, external = read_cohort(folder / "cohort"), read_cohort(folder / "external")
+    cohort, external, patients = (read_cohort(folder / name) for name in ("cohort", "external", "patients"))
     model = open_model(folder / "model", FORECASTER).model
-    forecast(model, external, folder / "forecast.csv")
+    log.info("3/5 Testing it on the second clinic.")
     summary = evaluate(model, external, folder / "evaluation")["cohorts"][external.name]
-    demo_page(model, model.manifest, cohort, external, summary, seed).write(folder / "report.html")
+    log.info("4/5 Segmenting and embedding the new patients' scans.")
+    tables = {
+        folder / "volumes" / VOLUMES_TABLE: segment(patients, folder / "volumes"),
+        folder / "embeddings.csv": embed("pretrained", patients),
+    }
+    for path, table in tables.items():  # the folder moves when it is whole, so paths are made relative
+        write_table(table.assign(scan=[os.path.relpath(scan, path.parent) for scan in table["scan"]]), path)
+    log.info("5/5 Forecasting the new patients.")
+    forecast(model, patients, folder / "forecast.csv", report=folder / "forecast")
+    (scan,) = segment_scans(patients.scans["scan"][:1])
+    seed = resolve_settings("simulation")["seed"]
+    Demonstration(model, model.manifest, cohort, external, patients, scan, summary, seed).page().write(
+        folder / "report.html"
+    )

@@ -1,7 +1,9 @@
 """`simulate`, and the cohort that commands use when they are given no data."""
 
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.files import read_cohort, write_cohort
@@ -39,7 +41,8 @@ def simulate(
     scans : bool, default False
         Also write simulated T1 scans. This needs `out`.
     layout : str, optional
-        Write a study's download, such as "adni", in place of a cohort folder.
+        Write a study's download, such as "adni", or a "clinic" sheet, in place of a cohort folder. Its scans are then
+        found by importing it, and not in the cohort that is returned.
     config : str or path, optional
         A section of the recipe, such as "paper", or a YAML file of settings.
     overrides : dict or list of str, optional
@@ -61,23 +64,25 @@ def simulate(
     values = resolve_settings("simulation", config, overrides)
     values = with_overrides(values, {key: value for key, value in given.items() if value is not None})
     settings = validated(SimulationSettings, values, "Settings")
-    if scans and (out is None or layout):
-        raise InputError("Simulated scans are written into a cohort folder: give --out, and no --layout.")
+    if scans and out is None:
+        raise InputError("Simulated scans are written into a folder: give --out.")
     if layout:
-        check_layout(layout)
+        check_layout(layout, scans)
     if out is None:
         return simulate_cohort(settings)
     with result_folder(Path(out), overwrite) as workspace:
-        cohort = simulate_cohort(settings, workspace.folder / "scans" if scans else None)
         if layout:
-            write_layout(cohort, layout, workspace.folder)
-        else:
-            write_cohort(cohort, workspace.folder)
+            with TemporaryDirectory() as scratch:
+                cohort = simulate_cohort(settings, Path(scratch) if scans else None)
+                write_layout(cohort, layout, workspace.folder)
+            return replace(cohort, visits=cohort.visits.drop(columns="scan", errors="ignore"))
+        cohort = simulate_cohort(settings, workspace.folder / "scans" if scans else None)
+        write_cohort(cohort, workspace.folder)
     return read_cohort(out) if scans else cohort
 
 
 def demo_cohort() -> Cohort:
-    """The demo's training cohort. Its scans always get the same paths, by which a stopped run finds its checkpoints."""
+    """Its scans always get the same paths, by which a stopped run finds its checkpoints."""
     from cogfuse.preprocess.scans.cache import cache_folder
 
     folder = cache_folder().with_name(f"demo-{version('cogfuse')}").resolve()

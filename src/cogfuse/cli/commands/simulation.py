@@ -26,7 +26,7 @@ def simulate(
     external: Annotated[bool, Option("--external", help="Another site: shifted scores, no PET or CSF.")] = False,
     scans: Annotated[bool, Option("--scans", help="Also write T1 volumes.")] = False,
     layout: Annotated[
-        str | None, Option(metavar="NAME", help="Write a study's own files, such as adnimerge or nacc.")
+        str | None, Option(metavar="NAME", help="Write a study's own files, such as adni, nacc or clinic.")
     ] = None,
     config: ConfigName = None,
     changes: Changes = None,
