@@ -1,9 +1,10 @@
 """The `ensemble` forecaster: a weighted mean of flexible models, which leans on simple ones where those are unsafe."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -25,12 +26,14 @@ from cogfuse.core.models.backtest import (
 from cogfuse.core.models.forecaster import Fold, Forecaster, Prediction
 from cogfuse.core.models.manifest import read_record
 from cogfuse.core.models.protocol import Split
+from cogfuse.core.models.readings import schema_with_readings, with_readings
 from cogfuse.core.outputs import write_json
 from cogfuse.core.progress import log
 from cogfuse.fusion.settings import EnsembleSettings, Member
 from cogfuse.fusion.weighting import Blend, Weights, fit_weights
 
 if TYPE_CHECKING:
+    from cogfuse.fusion.forecaster import Fusion
     from cogfuse.imaging.extractor import FeatureExtractor
 
 BLEND_FILE = "blend.json"
@@ -82,7 +85,10 @@ class Ensemble(Forecaster[EnsembleSettings]):
         for name in settings.members:
             for members, tuned in zip(folds, cross_tuned([own[name] for own in folds], splits)[0], strict=True):
                 members[name] = tuned
-        backtests = [backtests_of(members.values(), split) for members, split in zip(folds, splits, strict=True)]
+        backtests = [
+            backtests_of(members.values(), replace(split, history=self._read(members, split.history)), schema)
+            for members, split in zip(folds, splits, strict=True)
+        ]
         across_strata = self._across_strata(cohort, checkpoints)
         self.folds = [{name: own.with_extractor(self.extractor) for name, own in members.items()} for members in folds]
         self.blend = self._blend(_joined(backtests), across_strata, people)
@@ -94,7 +100,11 @@ class Ensemble(Forecaster[EnsembleSettings]):
 
     def predict(self, history: Cohort, at: pd.DataFrame) -> Prediction:
         schema, people = self.schema, covariates(self.schema, history, at["subject"])
-        answers = [[member.predict(history, at) for member in members.values()] for members in self.folds]
+        histories = [self._read(members, history) for members in self.folds]
+        answers = [
+            [member.predict(own, at) for member in members.values()]
+            for members, own in zip(self.folds, histories, strict=True)
+        ]
         measures = np.mean([[schema.within_scales(own.measures) for own in fold] for fold in answers], 0)
         probabilities = np.mean([[own.probabilities for own in fold] for fold in answers], 0)
         for position, name in enumerate(schema.measures):
@@ -136,16 +146,31 @@ class Ensemble(Forecaster[EnsembleSettings]):
         changes, members = {"seed": self.settings.seed * self.settings.calibration.folds + fold}, {}
         for name in names:
             kind = resolve_name("cogfuse." + (FUSED if name == "network" and self.extractor else CLASSES[name]))
-            members[name] = kind(getattr(self.settings, name).model_copy(update=changes), self.schema).using(
-                self.extractor
-            )
+            schema = schema_with_readings(self.schema) if self._shares_readings and name != "network" else self.schema
+            members[name] = kind(getattr(self.settings, name).model_copy(update=changes), schema).using(self.extractor)
         return members
 
     def _fitted(self, names: Iterable[Member], fold: int, training: Cohort, checkpoints: Path | None) -> Members:
         members = self._members(names, fold)
-        for name, member in members.items():
-            member.fit(training, checkpoints and checkpoints / f"{name}-{fold}")
+        for name in sorted(members, key=lambda name: name != "network"):
+            members[name].fit(training, checkpoints and checkpoints / f"{name}-{fold}")
+            if name == "network" and self._shares_readings:
+                training = with_readings(training, cast("Fusion", members[name]).training_readings)
+                # Another encoder must not resume this run.
+                checkpoints = (
+                    checkpoints and checkpoints / replace(training, visits=training.visits.round(3)).digest[:16]
+                )
         return members
+
+    @property
+    def _shares_readings(self) -> bool:
+        return bool(self.extractor) and self.settings.share_readings and "network" in self.settings.members
+
+    def _read(self, members: Members, history: Cohort) -> Cohort:
+        """The history as one fold's members take it."""
+        if not self._shares_readings:
+            return history
+        return with_readings(history, cast("Fusion", members["network"]).readings(history))
 
     def _priors(self, people: float) -> Weights:
         """The fewer the people, the more the simple members count. They have no say in the diagnosis."""
@@ -166,7 +191,7 @@ class Ensemble(Forecaster[EnsembleSettings]):
         for number, (training, held) in enumerate(strata_of(cohort, schema), self.settings.calibration.folds):
             members = type(self)(self.settings, schema)._fitted(ON_TRIAL, number, training, checkpoints)
             split = training_split(held, schema, self.settings.seed, WITH_GAPS, kept=schema.measures)
-            trials.append(backtests_of(members.values(), split))
+            trials.append(backtests_of(members.values(), split, schema))
         return _joined(trials)
 
     def _blend(self, backtests: list[pd.DataFrame], trials: list[pd.DataFrame], people: int) -> Blend:

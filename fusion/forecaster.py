@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.models.schema import Schema
@@ -21,6 +22,7 @@ class Fusion(ProFuseTTA[FusionSettings]):
     settings_type = FusionSettings
     extractor: FeatureExtractor
     projection: TokenProjection
+    training_readings: pd.DataFrame  # as `readings`, each from a fit without that person. They are not saved
 
     def __init__(self, settings: FusionSettings, schema: Schema) -> None:
         super().__init__(settings, schema)
@@ -41,6 +43,7 @@ class Fusion(ProFuseTTA[FusionSettings]):
         # Another encoder, or other images under the same paths, must not resume this run.
         checkpoints = checkpoints and checkpoints / digest_of(tokens.round(3).tolist())[:16]
         self._training_tokens = dict(zip(_visits(cohort, rows), tokens, strict=True))
+        self.training_readings = self._by_target(rows, tokens)
         self.fit_network(cohort, ExtraTarget(groups.assign(cohort), settings.group_weight), checkpoints)
         self._training_tokens = {}
 
@@ -51,6 +54,11 @@ class Fusion(ProFuseTTA[FusionSettings]):
             tokens[position] = self._training_tokens.get(visit, tokens[position])
         return ExtraTokens(rows, cohort.scan_months.to_numpy()[rows], tokens)
 
+    def readings(self, cohort: Cohort) -> pd.DataFrame:
+        """How fast each scan says that each target will change, under the row number of its visit."""
+        rows, embeddings = self._embeddings(cohort)
+        return self._by_target(rows, self.projection(embeddings))
+
     def write(self, folder: Path) -> None:
         super().write(folder)
         write_arrays(vars(self.projection), folder, "readings")
@@ -58,6 +66,9 @@ class Fusion(ProFuseTTA[FusionSettings]):
     def read(self, folder: Path) -> None:
         super().read(folder)
         self.projection = TokenProjection(**read_arrays(folder, "readings"))
+
+    def _by_target(self, rows: np.ndarray, tokens: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(tokens[:, : len(self.schema.targets)], rows, self.schema.targets)
 
     def _embeddings(self, cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
         features = self.extractor.features(cohort)

@@ -38,6 +38,7 @@ class EnsembleSettings(ForecasterSettings):
     line: PairSettings | None = None
     carried: ForecasterSettings | None = None
     small_cohort: NonNegativeInt = 0
+    share_readings: bool = False
     members: tuple[Member, ...] = Field(("network", "trees", "dense", "mixed"), min_length=1)
 
     scans = "optional"

@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.models.forecaster import Forecaster, Prediction
 from cogfuse.core.models.pairs import Queries, ages_at, counts_so_far, latest_values, queries_at, recent_means
+from cogfuse.core.models.readings import reading_of
 from cogfuse.tabular.arrays import read_arrays, write_arrays
 from cogfuse.tabular.l2c.examples import class_shares
 from cogfuse.tabular.settings import PairSettings
@@ -20,7 +21,7 @@ PRIOR_SPREAD = 0.5  # of each coefficient, about 0, which carries the last value
 
 
 class MedianLine(Forecaster[PairSettings]):
-    """It forecasts measures only, each from its own past, age and the diagnosis.
+    """It forecasts measures only, each from its own past, age, the diagnosis and any reading of a scan.
 
     A second set of coefficients, fitted without the diagnosis, is for people who have none. Any diagnosis assumed for
     them would be that of the training cohort's usual patient.
@@ -80,6 +81,8 @@ class MedianLine(Forecaster[PairSettings]):
         onset = np.tanh(mean * worse + 0.5)
         levels = [1, last, mean - last, doubt, last * doubt, impairment, fall]
         slopes = [1, age, impairment, (impairment - 2).clip(min=0), onset, onset * later_age.clip(min=0)]
+        if set(readings := [reading_of(name) for name in names]) <= set(table):
+            slopes.append(np.nan_to_num(latest_values(table, readings).to_numpy())[origin])
         of_diagnosis = [np.nan_to_num(stage), ahead * np.nan_to_num(stage)]
         terms = np.broadcast_arrays(*levels, *(ahead * slope for slope in slopes), *of_diagnosis)
         return last, np.stack(terms, -1), ~np.isnan(stage[:, 0])

@@ -17,6 +17,8 @@ default:
   even_weights_prior: 20
   # With this many training people, that prior gives `line` half of the weight, and more with fewer. 0 makes it even.
   small_cohort: 150
+  # The network's ridge readings of each scan are inputs of the other members too.
+  share_readings: true
   mixed:
     mean_half_life: 48
   # The mean of four fits smooths what a short, coarse training leaves, so members train for less long than alone.
@@ -36,6 +38,7 @@ default:
 paper:
   members: [network, trees, dense, mixed]
   small_cohort: 0
+  share_readings: false
   trees: {masking: {ratio: 0.4, spread: 0.4, whole_modality: 0.05}, colsample_bytree: 0.75}
   dense: {masking: {ratio: 0.4, spread: 0.4, whole_modality: 0.05}}
 tiny:

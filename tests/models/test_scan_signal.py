@@ -13,6 +13,7 @@ from cogfuse.core.models.schema import Schema
 from cogfuse.core.settings import resolve_settings
 from cogfuse.evaluation.scores import scores
 from cogfuse.fusion.tokens import TokenProjection
+from cogfuse.fusion.weighting import Blend
 from cogfuse.registry import new_forecaster
 
 WIDTH = 64
@@ -35,7 +36,7 @@ class GivenEmbeddings:
 
     def features(self, cohort):
         scanned = cohort.visits.dropna(subset="scan")
-        return pd.DataFrame(self.vectors[scanned["subject"].astype(int)], scanned.index)
+        return pd.DataFrame(self.vectors[scanned["scan"].map(lambda path: int(path[1:])).to_numpy(int)], scanned.index)
 
 
 def trained(name, vectors=None):
@@ -61,6 +62,18 @@ def test_it_gains_from_telling_scans_and_loses_nothing_without_them(table_alone)
 
 def test_it_loses_nothing_to_shuffled_scans(table_alone):
     assert error(trained("fusion", TELLING[::-1])) < 1.04 * table_alone
+
+
+def test_every_member_of_the_ensemble_learns_from_the_scans():
+    settings = resolve_settings(
+        "models/ensemble", None, {"calibration.folds": 2, "members": ["line", "network", "trees"]}
+    )
+    model = new_forecaster("ensemble", settings, TRAINING).using(GivenEmbeddings(TELLING))
+    model.fit(TRAINING)
+    unscanned = replace(TEST, history=TEST.history.without([SCAN]))
+    for member in range(3):
+        model.blend = Blend(members=model.blend.members, weights={"mmse": np.eye(3)[member].tolist()})
+        assert error(model) < 0.7 * error(model, unscanned)
 
 
 def test_no_training_token_knows_its_own_future():

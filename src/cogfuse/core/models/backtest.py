@@ -1,6 +1,6 @@
 """Forecasts of people whom a model has not seen, from which intervals, probabilities and weights are learned."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -125,13 +125,13 @@ def covariates(schema: Schema, history: Cohort, subjects: pd.Series) -> pd.DataF
 
 def backtest(forecaster: Forecaster[Any], split: Split) -> pd.DataFrame:
     """`forecast_beside_truth` with the `covariates`, the `variant`, and each row's real `subject`."""
-    return backtests_of([forecaster], split)[0]
+    return backtests_of([forecaster], split, forecaster.schema)[0]
 
 
-def backtests_of(forecasters: Collection[Forecaster[Any]], split: Split) -> list[pd.DataFrame]:
-    """The `backtest` of each of several models that have one schema."""
+def backtests_of(forecasters: Iterable[Forecaster[Any]], split: Split, schema: Schema) -> list[pd.DataFrame]:
+    """The `backtest` of each of several models, with the covariates of `schema`."""
     found = [forecast_beside_truth(forecaster, split) for forecaster in forecasters]
-    shared = covariates(next(iter(forecasters)).schema, split.history, found[0]["subject"]).join(origins(found[0]))
+    shared = covariates(schema, split.history, found[0]["subject"]).join(origins(found[0]))
     return [rows.assign(**shared) for rows in found]
 
 
