@@ -23,9 +23,9 @@ def timetable(cohort: Cohort) -> pd.DataFrame:
     subject = visits["subject"]
     numbered = subject.str.fullmatch(r"[1-9]\d{0,5}").all()
     visits["number"] = subject.astype(int) if numbered else pd.factorize(subject)[0] + 1
-    # Two letters that keep one study's ids apart from another's.
+    # Three letters that keep one study's ids apart from another's.
     digest = digest_of(cohort.study or cohort.name)
-    visits["study_code"] = "".join(ascii_uppercase[int(digest[at : at + 2], 16) % 26] for at in (0, 2))
+    visits["study_code"] = "".join(ascii_uppercase[int(digest[at : at + 2], 16) % 26] for at in (0, 2, 4))
     visits["visit"] = visits.groupby("subject").cumcount()
     visits["entry_age"] = (visits["age"] - visits["month"] / 12).groupby(subject).transform("first")
     for name in ("sex", "apoe4"):

@@ -31,7 +31,8 @@ class Imaging:
         own = self.histories.select(people)
         if not _volumes_among(data.inputs):
             own = own.without("mri")
-        return Harmonisation.fit(own, self._embeddings_in(own))
+        fitted = Harmonisation.fit(own, self._embeddings_in(own))
+        return fitted and needed_part(fitted, data.inputs)
 
     def harmonised(self, data: SurvivalData, harmonisation: Harmonisation) -> SurvivalData:
         changed = baseline_features(harmonisation.applied(self.baseline), _volumes_among(data.inputs))

@@ -1,7 +1,6 @@
 """The commands in the README and the docs. All are parsed, and run at the `tiny` size unless they need a download."""
 
 import re
-import shlex
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,16 +8,10 @@ import pytest
 from typer.main import get_command
 
 from cogfuse.cli.app import app
-from cogfuse.core import settings
 from tests.conftest import ROOT
 from tests.docs.inputs import write_inputs
-from tests.docs.pages import PAGES, blocks_of
+from tests.docs.pages import PAGES, TUTORIAL, blocks_of, commands_of
 
-STARTS = {
-    r"(cogfuse|(accelerate )?launch -m cogfuse) ": "",
-    r"bash run\.sh (?!test|bench)": "",
-    r"(accelerate )?launch fusion/train\.py ": "train --model fusion ",
-}
 # What a test cannot supply: pretrained weights, a cluster, a GPU's sizes, and the files behind a page's own results.
 NOT_RUN = r"l2c-pfn|resnets\.weights|--scheduler|SLURM|--config (paper|gpu)|paquid|brains|hepatocellular|vdv|ixi\b"
 ADDED = {
@@ -28,15 +21,8 @@ ADDED = {
     "study": ["--jobs=1", "--set=only_folds=[0]"],
     "probe": ["--set=groups.count=2"],
 }
+REFERENCE = [page for page in PAGES if page != TUTORIAL]  # which has a test of its own
 DRAFTING = ["import", "clinic.xlsx", "--out", "clinic"]
-
-
-def commands_of(block):
-    lines = [line.strip(" &") for line in block.replace("\\\n", " ").splitlines()]
-    found = [
-        re.sub(f"^{start}", verb, line) for line in lines for start, verb in STARTS.items() if re.match(start, line)
-    ]
-    return [shlex.split(re.sub(r'"\$SLURM\w+"', "2", line), comments=True) for line in found]
 
 
 def examples(pages):
@@ -59,24 +45,13 @@ def inputs(tmp_path_factory):
     return write_inputs(tmp_path_factory.mktemp("examples"))
 
 
-@pytest.fixture
-def tiny_by_default(monkeypatch):
-    read_recipe = settings.read_recipe
-
-    def tiny(recipe):
-        sections = read_recipe(recipe)
-        return sections | {"default": settings._merged(sections["default"], sections.get("tiny", {}))}
-
-    monkeypatch.setattr(settings, "read_recipe", tiny)
-
-
 @pytest.mark.parametrize("block", examples(PAGES))
 def test_every_command_has_the_options_shown(block):
     for verb, *words in commands_of(block):
         assert get_command(app).commands[verb].make_context(verb, words).params["out"]
 
 
-@pytest.mark.parametrize("block", [example for example in examples(PAGES) if runnable(*example.values)])
+@pytest.mark.parametrize("block", [example for example in examples(REFERENCE) if runnable(*example.values)])
 @pytest.mark.usefixtures("tiny_by_default")
 def test_each_example_runs_in_order(block, inputs, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

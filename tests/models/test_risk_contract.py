@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import cogfuse
+from cogfuse.core.cohorts.files import cohort_from_table
 from tests.models.test_contract import no_network  # noqa: F401
 
 RISKS = ["risk_12", "risk_36", "risk_60"]
@@ -36,6 +37,12 @@ def risks(model, people):
     return cogfuse.risk(model, people, allow_simulated=True).set_index("subject")[["log_hazard", *RISKS]]
 
 
+def shuffled(cohort):
+    """It keeps its study, by which its sites are told from another study's."""
+    table = cohort.visits.sample(frac=1, random_state=0).iloc[:, ::-1]
+    return cohort_from_table(table, cohort.name, study=cohort.study)
+
+
 def test_nothing_after_baseline_matters(model, unseen):
     visits = unseen.visits.assign(death_month=200.0)
     visits.loc[visits["month"] > 0, ["mmse", "dx", "education"]] = [3.0, "DEM", 4.0]
@@ -45,7 +52,7 @@ def test_nothing_after_baseline_matters(model, unseen):
 def test_other_people_and_file_order_do_not_matter(model, unseen):
     together = risks(model, unseen)
     pd.testing.assert_frame_equal(risks(model, unseen.select(together.index[:1])), together[:1])
-    pd.testing.assert_frame_equal(risks(model, unseen.visits.sample(frac=1, random_state=0).iloc[:, ::-1]), together)
+    pd.testing.assert_frame_equal(risks(model, shuffled(unseen)), together)
 
 
 @pytest.mark.parametrize(
@@ -66,8 +73,7 @@ def test_saving_and_exporting_change_nothing(model, folder, unseen, tmp_path):
 
 
 def test_the_same_seed_gives_the_same_model_from_a_shuffled_file(model, training, unseen):
-    shuffled = training.visits.sample(frac=1, random_state=0).iloc[:, ::-1]
-    again = cogfuse.survival(shuffled, config="tiny", overrides=["ladder=[]"])
+    again = cogfuse.survival(shuffled(training), config="tiny", overrides=["ladder=[]"])
     pd.testing.assert_frame_equal(risks(again, unseen), risks(model, unseen))
 
 

@@ -92,7 +92,7 @@ def _use_model(folder: Path) -> None:
     for path, table in tables.items():  # the folder moves when it is whole, so paths are made relative
         write_table(table.assign(scan=[os.path.relpath(scan, path.parent) for scan in table["scan"]]), path)
     log.info("5/5 Forecasting the new patients.")
-    forecast(model, patients, folder / "forecast.csv", report=folder / "forecast")
+    forecast(model, patients, folder / "forecast.csv", report=folder / "forecast_report")
     (scan,) = segment_scans(patients.scans["scan"][:1])
     seed = resolve_settings("simulation")["seed"]
     Demonstration(model, model.manifest, cohort, external, patients, scan, summary, seed).page().write(

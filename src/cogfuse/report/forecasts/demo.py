@@ -110,7 +110,7 @@ class Demonstration:
             ("segment", "The new patients' brain volumes and outlines", "volumes/report.html"),
             ("embed", "A row of numbers for each of their scans", "embeddings.csv"),
             ("forecast", "Their monthly forecasts, from their last visits", "forecast.csv"),
-            ("forecast --report", "A page for each of them", "forecast/index.html"),
+            ("forecast --report", "A page for each of them", "forecast_report/index.html"),
         ]
         rows = [(command, made, Link(file, file)) for command, made, file in steps]
         return pd.DataFrame(rows, columns=["Command", "What it made", "Result"])

@@ -1,0 +1,14 @@
+import pytest
+
+from cogfuse.core import settings
+
+
+@pytest.fixture
+def tiny_by_default(monkeypatch):
+    read_recipe = settings.read_recipe
+
+    def tiny(recipe):
+        sections = read_recipe(recipe)
+        return sections | {"default": settings._merged(sections["default"], sections.get("tiny", {}))}
+
+    monkeypatch.setattr(settings, "read_recipe", tiny)
