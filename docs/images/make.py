@@ -1,4 +1,4 @@
-"""Remakes the pictures beside this file, from the demo and the tutorial's own commands. It needs Chromium on the PATH.
+"""Remakes the pictures beside this file, from the tutorial's own commands. It needs Chromium on the PATH.
 
 python docs/images/make.py FOLDER
 
@@ -45,23 +45,25 @@ and the default model's forecast
 
 def run_commands(folder: Path) -> None:
     lines = re.findall(r"(?m)^cogfuse (?=.* --out )(.*)", (HERE.parent / "tutorial.md").read_text("utf-8"))
-    for words in map(shlex.split, ["demo --out demo", *lines]):
+    for words in map(shlex.split, lines):
         if not (folder / words[words.index("--out") + 1]).exists():
             drafts = words[0] == "import" and "--mapping" not in words
             subprocess.run([sys.executable, "-m", "cogfuse", *words], cwd=folder, check=not drafts)
 
 
-def front_picture(demo: Path) -> str:
-    patient = cogfuse.read_cohort(demo / "patients").select("1")
+def front_picture(folder: Path) -> str:
+    patients = cogfuse.read_cohort(folder / "new")
+    patient = patients.select(patients.people[0])
     with styled_figure(4.2, 3.6) as figure:
         panels = figure.subplot_mosaic("AABBBB;CCCDDD")
         draw_outlines(list(panels.values()), *segment_scans(patient.scans["scan"]))
         scan = as_svg(figure)
-    course = CourseFigure.example(cogfuse.load(demo / "model"), patient).charts.svg
+    course = CourseFigure.example(cogfuse.load(folder / "model"), patient).charts.svg
     return FRONT.format(*(f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}" for svg in (scan, course)))
 
 
 def save(tab: Page, name: str) -> None:
+    tab.add_style_tag(content="main { padding: 12px }")
     picture = Image.open(io.BytesIO(tab.locator("main").screenshot())).convert("RGB")
     picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=3).save(HERE / f"{name}.png", optimize=True)
 
@@ -72,7 +74,7 @@ def main(folder: Path) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         tab = browser.new_page(viewport={"width": 1100, "height": 900}, device_scale_factor=1.25)
-        tab.set_content(front_picture(folder / "demo"))
+        tab.set_content(front_picture(folder))
         save(tab, "forecast")
         for name, (page, blocks) in PICTURES.items():
             tab.goto(next(folder.resolve().glob(page)).as_uri())

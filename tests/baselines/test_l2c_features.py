@@ -68,7 +68,7 @@ def test_forecast_rows_match_the_authors_code(cohort):
 
 
 def test_there_are_168_features_on_the_papers_columns():
-    cohort = cogfuse.simulate(people=40).without(["cdr"])  # the one standard column that the paper lacks
+    cohort = cogfuse.simulate(people=40).without(["cdr", "centiloid", "plasma"])  # which the paper lacks
     schema = Schema.fit(cohort)
     assert Examples.of(cohort, schema, training_pairs(cohort, schema)).features.shape[1] == 168
 

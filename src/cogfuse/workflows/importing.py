@@ -28,6 +28,7 @@ from cogfuse.preprocess.importing.plausibility import note_doubts, without_impos
 from cogfuse.preprocess.importing.sources import COHORT, PACKAGED, NeedsMapping, is_cohort, read_any_table
 from cogfuse.preprocess.scans.exclusions import LIST_FILE, lists_for, scans_listed_above, write_list
 from cogfuse.preprocess.studies import READERS as STUDIES
+from cogfuse.report.wording import counted
 
 READERS = (COHORT, PACKAGED, freesurfer_visits.SUBJECTS, *STUDIES, freesurfer_visits.RESULTS)
 AUDIT_PAGE, AUDIT_TABLE = "audit.html", "audit.csv"
@@ -218,10 +219,11 @@ def _asking_for_mapping(need: NeedsMapping, out: str | Path | None) -> InputErro
 
 def _summarise(cohort: Cohort, audit: pd.DataFrame, losses: list[str], kind: str, out: str | Path | None) -> None:
     log.info(
-        "Read as %s: %d people, %d visits, with %s.",
+        "Read as %s: %d people, %d visits%s, with %s.",
         kind,
         len(cohort.people),
         len(cohort.visits),
+        f", {counted(len(cohort.scans), 'scan')}" * bool(len(cohort.scans)),
         some(cohort.features, 12),
     )
     left_out = audit[audit["action"] == "column left out"]
