@@ -51,6 +51,8 @@ SIMPLE: tuple[Member, ...] = ("line", "carried")
 # Trained on one stratum and tried on the other. The trees stand for the networks too, being far quicker.
 ON_TRIAL: tuple[Member, ...] = ("trees", "mixed", *SIMPLE)
 FAR_PRIOR = [0.2, 0.05, 0.5, 0.25]
+# Two halves of one study differ less than two studies do, so this much is set aside for the person's own last value.
+FAR_CARRIED = 0.5
 # With many inputs absent the flexible members have less to go by, as if the cohort were this many times smaller.
 SPARSE_DISCOUNT = 3
 CARRIED_SHARE = 0.2  # of the simple members' prior weight
@@ -210,7 +212,7 @@ class Ensemble(Forecaster[EnsembleSettings]):
         for name, (flexible, *others) in (fitted(trials, dict.fromkeys(priors, FAR_PRIOR)) if trials else {}).items():
             shares = pd.Series(sparse[name], names).drop(list(ON_TRIAL[1:])) + 1e-9
             shares = (flexible * shares / shares.sum()).to_dict() | dict(zip(ON_TRIAL[1:], others, strict=True))
-            far[name] = [shares[member] for member in names]
+            far[name] = [(1 - FAR_CARRIED) * shares[member] + FAR_CARRIED * (member == "carried") for member in names]
         usual = min(recorded[0]["missing"].median(), 0.9) if len(recorded[0]) else 0
         return Blend(
             members=names,

@@ -88,7 +88,7 @@ class Blend(BaseModel, frozen=True):
         usual, sparse = self.missing
         for weights, degree in (
             (self.sparse_weights, (missing - usual) / (sparse - usual)),
-            (self.far_weights, (missing - sparse).clip(min=0) / max(1 - sparse, 0.1) + covariates["outside"]),
+            (self.far_weights, 2 * (missing - sparse).clip(min=0) / (1 - sparse) + covariates["outside"]),
             (self.unmeasured_weights, covariates[f"{target}_last"].isna()),
         ):
             if target in weights:

@@ -37,13 +37,16 @@ class Crosswalk(BaseModel, frozen=True, extra="forbid"):
     name: str
     line: tuple[float, float] = (1, 0)
     error_scale: float = 1
-    learned_after_other: bool = True  # whether enough training people sat it after a visit with only the other test
+    # For someone who last had the other test, that one's forecast is converted, and their history is left as it is.
+    converts_forecast: bool = False
 
     @classmethod
-    def fit(cls, name: str, cohort: Cohort) -> Self:
+    def fit(cls, name: str, cohort: Cohort, both_forecast: bool = False) -> Self:
+        """The forecast is converted if hardly anyone in training sat this test after a visit with only the other."""
         tests = cohort.visits.reindex(columns=["subject", name, OTHER_TEST[name]])
         after_other = cls(name=name).stand_ins(cohort).notna().groupby(tests["subject"]).cummax() & tests[name].notna()
-        walk = cls(name=name, learned_after_other=tests["subject"][after_other].nunique() >= FEWEST_HELD_OUT)
+        unlearned = tests["subject"][after_other].nunique() < FEWEST_HELD_OUT
+        walk = cls(name=name, converts_forecast=both_forecast and unlearned)
         both = tests.dropna()
         expected = published(name, both[OTHER_TEST[name]])
         if both["subject"].nunique() < FEWEST_PAIRED_PEOPLE or expected.std() < 1:
@@ -64,16 +67,13 @@ class Crosswalk(BaseModel, frozen=True, extra="forbid"):
         return self.converted(tests[OTHER_TEST[self.name]]).where(tests[self.name].isna())
 
     def restored(self, forecast: pd.DataFrame, history: Cohort) -> pd.DataFrame:
-        """For those whose latest score is a converted one, the error of converting is added to the intervals.
-
-        Where training could not show what follows the other test, their forecast of that is converted too.
-        """
+        """For those whose latest score is a converted one, the error of converting is added to the intervals."""
         name, other, stand_ins = self.name, OTHER_TEST[self.name], self.stand_ins(history)
         if name not in forecast or stand_ins.isna().all():
             return forecast
         errors = pd.Series(self.error(stand_ins)).mask(history.visits.reindex(columns=[name])[name].notna(), 0)
         error = forecast["subject"].map(errors.groupby(history.visits["subject"]).last()).fillna(0)
-        if other in forecast and not self.learned_after_other:
+        if self.converts_forecast:
             forecast = forecast.copy()
             for end in ("", *(suffix for suffix, _, _ in interval_ends(""))):
                 if name + end in forecast and other + end in forecast:
@@ -94,10 +94,11 @@ def crosswalks_for(cohort: Cohort, schema: Schema) -> list[Crosswalk]:
         for name, other in OTHER_TEST.items()
         if name in schema.measures or (name in schema.variables and other not in schema.variables)
     ]
-    return [Crosswalk.fit(name, cohort) for name in needed]
+    return [Crosswalk.fit(name, cohort, set(OTHER_TEST) <= set(schema.measures)) for name in needed]
 
 
 def filled(cohort: Cohort, crosswalks: list[Crosswalk]) -> Cohort:
-    stand_ins = {walk.name: found for walk in crosswalks if (found := walk.stand_ins(cohort)).notna().any()}
+    needed = [walk for walk in crosswalks if not walk.converts_forecast]
+    stand_ins = {walk.name: found for walk in needed if (found := walk.stand_ins(cohort)).notna().any()}
     scores = {name: cohort.visits.get(name, found).fillna(found) for name, found in stand_ins.items()}
     return replace(cohort, visits=cohort.visits.assign(**scores)) if scores else cohort

@@ -105,7 +105,7 @@ def covariates(schema: Schema, history: Cohort, subjects: pd.Series) -> pd.DataF
     """For each of `subjects`: the share of inputs `missing` from the history, `no_scan`, and each `<measure>_last`.
 
     `outside`, from 0 to 1, is how far their age or diagnosis lies beyond those of the training people. No
-    diagnosis at all counts as one that was never seen.
+    diagnosis at all counts half as much as one that was never seen, since backtests hide it too.
     """
     table = schema.table(history)
     origin = queries_at(table, pd.DataFrame({"subject": subjects, "month": 0})).origin
@@ -115,7 +115,7 @@ def covariates(schema: Schema, history: Cohort, subjects: pd.Series) -> pd.DataF
     if "age" in latest:
         outside += (np.nan_to_num(np.abs(schema.standardise(latest, ["age"])))[:, 0] - USUAL_AGES).clip(0, 2) / 2
     if schema.classes:
-        outside += (schema.class_labels(latest) < 0) / 2
+        outside += (schema.class_labels(latest) < 0) * np.where(latest["dx"].isna(), 0.25, 0.5)
     return known.assign(
         outside=outside.clip(upper=1),
         missing=latest.isna().mean(axis=1),

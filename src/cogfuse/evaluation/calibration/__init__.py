@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.features import DIAGNOSES, PROBABILITIES
 from cogfuse.core.group_sizes import FEWEST_HELD_OUT
-from cogfuse.core.models.backtest import covariates, person_weights
+from cogfuse.core.models.backtest import AS_RECORDED, covariates, person_weights
 from cogfuse.core.models.manifest import as_saved, read_record
 from cogfuse.core.models.schema import Schema
 from cogfuse.core.outputs import write_json
@@ -32,6 +32,10 @@ class Calibration(BaseModel, frozen=True, extra="forbid"):
     def fit(cls, rows: pd.DataFrame, schema: Schema, probabilities: bool) -> "Calibration":
         start = cls()
         intervals = {name: Intervals.fit(known) for name, known in start._known_measures(rows, schema).items()}
+        # Copies with inputs hidden tend to be covered more often than need be, at the cost of people as recorded.
+        recorded = rows[rows["variant"].isin(AS_RECORDED)] if "variant" in rows else rows
+        for name, known in start._known_measures(recorded, schema).items():
+            intervals[name] = intervals[name].conformal(known, trust=1)
         return cls(intervals=intervals, scaling=start._scaling(rows, schema) if probabilities else None)
 
     def at_site(self, rows: pd.DataFrame, schema: Schema, probabilities: bool = True) -> "Calibration":

@@ -57,10 +57,10 @@ class Intervals(Settings):
             widths=np.exp(found[:4]).reshape(2, 2).tolist(),
             outside=OUTSIDE_SLOPE,
         )
-        return fitted._conformal(rows, trust=1)
+        return fitted.conformal(rows, trust=1)
 
     def rescaled_to(self, rows: MeasureRows) -> "Intervals":
-        return self._conformal(rows, trust=rows.people / (rows.people + PRIOR_PEOPLE))
+        return self.conformal(rows, trust=rows.people / (rows.people + PRIOR_PEOPLE))
 
     def limits(self, rows: MeasureRows) -> dict[str, np.ndarray]:
         """Under `lo50`, `hi50`, `lo90` and `hi90`, which name the ends in the measure's own direction."""
@@ -75,7 +75,7 @@ class Intervals(Settings):
             * np.exp(_terms(rows) @ np.array(self.slopes).T + self.outside * rows.outside[:, None])[:, None]
         )
 
-    def _conformal(self, rows: MeasureRows, trust: float) -> "Intervals":
+    def conformal(self, rows: MeasureRows, trust: float) -> "Intervals":
         needed = (rows.errors[:, None, None] * SIDES / self._widths(rows)).max(axis=2)
         shares = np.minimum(np.array(LEVELS) / 100 * (1 + 1 / rows.people), 1)
         factors = [
