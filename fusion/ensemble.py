@@ -53,6 +53,9 @@ ON_TRIAL: tuple[Member, ...] = ("trees", "mixed", *SIMPLE)
 FAR_PRIOR = [0.2, 0.05, 0.5, 0.25]
 # Two halves of one study differ less than two studies do, so this much is set aside for the person's own last value.
 FAR_CARRIED = 0.5
+# Practice and schooling move a test's scores by about this many standard deviations from one study to the next, so a
+# smaller change says nothing about someone from elsewhere.
+FAR_LEAST_CHANGE = 0.1
 # With many inputs absent the flexible members have less to go by, as if the cohort were this many times smaller.
 SPARSE_DISCOUNT = 3
 CARRIED_SHARE = 0.2  # of the simple members' prior weight
@@ -109,11 +112,11 @@ class Ensemble(Forecaster[EnsembleSettings]):
         ]
         measures = np.mean([[schema.within_scales(own.measures) for own in fold] for fold in answers], 0)
         probabilities = np.mean([[own.probabilities for own in fold] for fold in answers], 0)
-        for position, name in enumerate(schema.measures):
-            measures[..., position] *= self.blend.shares(name, people).T
-        if schema.classes:
-            probabilities *= self.blend.shares("dx", people).T[..., None]
-        return Prediction(measures.sum(0), probabilities.sum(0))
+        blended = [self.blend.of(name, measures[..., [place]], people) for place, name in enumerate(schema.measures)]
+        return Prediction(
+            np.hstack(blended) if blended else measures[0],
+            self.blend.of("dx", probabilities, people) if schema.classes else probabilities[0],
+        )
 
     def evidence(self, split: Split) -> pd.DataFrame | None:
         return self.folds[0]["network"].evidence(split) if "network" in self.folds[0] else None
@@ -221,6 +224,11 @@ class Ensemble(Forecaster[EnsembleSettings]):
             far_weights=far,
             unmeasured_weights=fitted(backtests, dict.fromkeys(priors, (~simple / (~simple).sum()).tolist()), False),
             missing=(usual, usual + (1 - usual) * ANY_SITE.ratio),
+            least_changes={
+                name: FAR_LEAST_CHANGE * own.std
+                for name, own in schema.variables.items()
+                if name in schema.measures and own.modality == "cognition"
+            },
         )
 
 

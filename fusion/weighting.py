@@ -13,6 +13,7 @@ from cogfuse.core.models.schema import Schema
 from cogfuse.fusion.settings import Member
 
 Weights = dict[str, list[float]]  # by target, one for each member
+CLEARLY_FAR = 0.25  # a `Blend.distance` at which a person is probably of another study
 
 
 def fit_weights(
@@ -79,26 +80,40 @@ class Blend(BaseModel, frozen=True):
     far_weights: Weights = {}  # for those of another kind of cohort
     unmeasured_weights: Weights = {}  # for those who never had the measure, which the simple members go by
     missing: tuple[float, float] = (0, 1)  # the share of the inputs that is usually absent, and that makes one sparse
+    least_changes: dict[str, float] = {}  # in a measure's own unit: so much of a far person's change is not believed
+
+    def distance(self, covariates: pd.DataFrame) -> np.ndarray:
+        """From 0 to 1, how far each row's person lies from the training people."""
+        sparse = self.missing[1]
+        lacking = (covariates["missing"] - sparse).clip(lower=0) / ((1 - sparse) or 1)
+        return (2 * lacking + covariates["outside"]).clip(upper=1).to_numpy(float)
 
     def shares(self, target: str, covariates: pd.DataFrame) -> np.ndarray:
         """By row and member."""
-        shares, missing = np.tile(self.weights[target], (len(covariates), 1)), covariates["missing"].to_numpy()
+        shares = np.tile(self.weights[target], (len(covariates), 1))
         if target == "dx":
             return shares
         usual, sparse = self.missing
         for weights, degree in (
-            (self.sparse_weights, (missing - usual) / (sparse - usual)),
-            (self.far_weights, 2 * (missing - sparse).clip(min=0) / (1 - sparse) + covariates["outside"]),
+            (self.sparse_weights, (covariates["missing"] - usual) / (sparse - usual)),
+            (self.far_weights, self.distance(covariates)),
             (self.unmeasured_weights, covariates[f"{target}_last"].isna()),
         ):
             if target in weights:
                 shares += np.asarray(degree, float).clip(0, 1)[:, None] * (weights[target] - shares)
         return shares
 
+    def of(self, target: str, forecasts: np.ndarray, covariates: pd.DataFrame) -> np.ndarray:
+        """`forecasts` are by member, row and column, and the blend is by row and column."""
+        blended = (forecasts * self.shares(target, covariates).T[..., None]).sum(0)
+        if target not in self.least_changes:
+            return blended
+        least = self.least_changes[target] * (self.distance(covariates)[:, None] / CLEARLY_FAR).clip(max=1)
+        return blended - np.nan_to_num(blended - covariates[[f"{target}_last"]].to_numpy(float)).clip(-least, least)
+
     def of_rows(self, members: Sequence[pd.DataFrame]) -> pd.DataFrame:
         rows = members[0].copy()
         for target in self.weights:
             columns = list(PROBABILITIES) if target == "dx" else [f"{target}_forecast"]
-            forecasts = np.stack([member[columns] for member in members], -1)
-            rows[columns] = (forecasts * self.shares(target, rows)[:, None]).sum(-1)
+            rows[columns] = self.of(target, np.stack([member[columns] for member in members]), rows)
         return rows

@@ -1,4 +1,4 @@
-"""A median regression with fifteen coefficients a measure: hard to overfit, and little harmed by a new site."""
+"""A median regression with seventeen coefficients a measure: hard to overfit, and little harmed by a new site."""
 
 from pathlib import Path
 
@@ -81,6 +81,8 @@ class MedianLine(Forecaster[PairSettings]):
         onset = np.tanh(mean * worse + 0.5)
         levels = [1, last, mean - last, doubt, last * doubt, impairment, fall]
         slopes = [1, age, impairment, (impairment - 2).clip(min=0), onset, onset * later_age.clip(min=0)]
+        late = ahead / (1 + ahead / 2)  # of a slope that steepens for some years, and then holds
+        slopes += [late, late * onset]
         if set(readings := [reading_of(name) for name in names]) <= set(table):
             slopes.append(np.nan_to_num(latest_values(table, readings).to_numpy())[origin])
         of_diagnosis = [np.nan_to_num(stage), ahead * np.nan_to_num(stage)]

@@ -15,7 +15,7 @@ default:
   calibration: {folds: 4}
   # The weights are pulled towards their prior as strongly as by this many people.
   even_weights_prior: 20
-  # With this many training people, that prior gives `line` half of the weight, and more with fewer. 0 makes it even.
+  # With this many training people, that prior gives the simple members half of the weight. 0 makes it even.
   small_cohort: 150
   # The network's ridge readings of each scan are inputs of the other members too.
   share_readings: true
@@ -23,7 +23,8 @@ default:
     mean_half_life: 48
   # The mean of four fits smooths what a short, coarse training leaves, so members train for less long than alone.
   network:
-    training: {epochs: 12, fewest_samples_an_epoch: 500}
+    training: {epochs: 12, fewest_samples_an_epoch: 440, batch_size: 112, learning_rate: 0.005}
+    adaptation: {epochs: 60, learning_rate: 0.012}
   trees:
     mean_half_life: 48
     learning_rate: 0.1
@@ -34,13 +35,25 @@ default:
   dense:
     mean_half_life: 48
     predicts: change_from_mean
-    training: {epochs: 15, fewest_samples_an_epoch: 4000, samples_an_epoch: 8000}
+    dropout: 0.15
+    training:
+      epochs: 12
+      fewest_samples_an_epoch: 3000
+      samples_an_epoch: 8000
+      batch_size: 512
+      learning_rate: 0.004
+      weight_decay: 0.004
+      clip_norm: null
 paper:
   members: [network, trees, dense, mixed]
   small_cohort: 0
   share_readings: false
   trees: {masking: {ratio: 0.4, spread: 0.4, whole_modality: 0.05}, colsample_bytree: 0.75}
-  dense: {masking: {ratio: 0.4, spread: 0.4, whole_modality: 0.05}}
+  network:
+    adaptation: {epochs: 140, learning_rate: 0.005}
+  dense:
+    masking: {ratio: 0.4, spread: 0.4, whole_modality: 0.05}
+    training: {fewest_samples_an_epoch: 1}
 tiny:
   dense:
     training: {fewest_samples_an_epoch: 1}

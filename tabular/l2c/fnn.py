@@ -34,6 +34,15 @@ class _Rows:
         return {name: column[torch.from_numpy(indices)] for name, column in self.columns.items()}
 
 
+class _Dropout(nn.Dropout):
+    """On a CPU, Bernoulli draws take longer than the layers do, and uniform ones less than half as long."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if not (self.training and 0 < self.p < 1 and input.is_cpu):
+            return super().forward(input)
+        return input * torch.rand(input.shape).ge_(self.p).div_(1 - self.p)
+
+
 class _Regression(Task):
     def measures(self, module: nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
         measures, logits = module(batch["inputs"]).float().tensor_split([batch["truth"].shape[1]], dim=1)
@@ -115,7 +124,7 @@ class L2CFNN(Forecaster[AnyFNNSettings]):
                 layers += [
                     nn.Linear(inputs, settings.width),
                     nn.LeakyReLU(settings.leaky_slope),
-                    nn.Dropout(settings.dropout),
+                    _Dropout(settings.dropout),
                 ]
             outputs = len(self.schema.measures) + len(self.schema.classes)
             return nn.Sequential(*layers, nn.Linear(settings.width, outputs))

@@ -1,6 +1,7 @@
-"""The layers of the network. It is trained on those of `transformers`, which takes longer to load than a forecast does.
+"""The layers of the network. They are those of `transformers`, which takes longer to load than a forecast does.
 
-So a saved network is read into stand-ins that hold the same weights under the same names, and have no dropout.
+So stand-ins, which hold the same weights under the same names and have no dropout, serve a saved network. They also
+serve a stage of one layer without dropout, of which only the weights are ever used.
 """
 
 import math
@@ -16,7 +17,7 @@ NORM_EPSILON = 1e-12  # BERT's and RoFormer's
 
 def roformer_layers(stage: StageSettings, dropout: float, saved: bool) -> list[nn.Module]:
     """RoFormerEncoder is no use here: it numbers tokens 0, 1, 2... and ignores the positions it is given."""
-    if saved:
+    if saved or _only_weights_used(stage, dropout):
         return [_SavedRoFormerLayer(stage) for _ in range(stage.layers)]
     from transformers.models.roformer.modeling_roformer import RoFormerConfig, RoFormerLayer
 
@@ -24,7 +25,7 @@ def roformer_layers(stage: StageSettings, dropout: float, saved: bool) -> list[n
 
 
 def bert_layers(stage: StageSettings, dropout: float, saved: bool) -> list[nn.Module]:
-    if saved:
+    if saved or _only_weights_used(stage, dropout):
         return [_SavedBertLayer(stage) for _ in range(stage.layers)]
     from transformers.models.bert.modeling_bert import BertConfig, BertLayer
 
@@ -40,6 +41,10 @@ class Pooler(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         return self.dense(states[:, 0]).tanh()
+
+
+def _only_weights_used(stage: StageSettings, dropout: float) -> bool:
+    return stage.layers == 1 and not dropout
 
 
 def _sizes(stage: StageSettings, dropout: float) -> dict[str, float]:

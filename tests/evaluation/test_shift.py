@@ -30,7 +30,7 @@ def test_a_like_cohort_draws_no_remark():
 def test_absent_shifted_and_differently_measured_features_are_reported():
     new = scaled(cohort(1, freesurfer=("7.4.1",)).without(["pet"]), "weight", 1.2)
     absent, shifted, version = compare_with_training(SCHEMA, new).remarks
-    assert absent.endswith(": av45, fdg.")
+    assert absent.endswith(": av45, fdg, centiloid.")
     assert shifted.endswith(": weight (+1.5).")
     assert "FreeSurfer 7.4.1" in version
 

@@ -92,6 +92,19 @@ def test_the_layers_of_a_saved_network_equal_the_stock_ones(kind):
     torch.testing.assert_close(saved(*inputs), stock(*inputs), atol=0, rtol=0)
 
 
+def test_the_default_network_trains_to_the_weights_that_the_stock_layers_would(monkeypatch):
+    def weights():
+        changes = {"calibration.people": 0, "course": None}
+        model = cogfuse.train(cogfuse.simulate(people=20), model="profuse", config="tiny", overrides=changes)
+        return model.forecaster.network.state_dict(), type(model.forecaster.network.stage1.layers[0]).__module__
+
+    own, own_module = weights()
+    monkeypatch.setattr("cogfuse.tabular.profuse.layers._only_weights_used", lambda *_: False)
+    stock, stock_module = weights()
+    assert (own_module.split(".")[0], stock_module.split(".")[0]) == ("cogfuse", "transformers")
+    torch.testing.assert_close(own, stock, atol=0, rtol=0)
+
+
 def test_the_network_equals_padded_series_through_the_stock_layers(model):
     samples = model.samples(cogfuse.simulate(people=10, seed=2), model.settings.masking, None)
     batch = samples.batch(np.arange(len(samples)), np.random.default_rng(0))

@@ -9,6 +9,7 @@ import pytest
 import cogfuse
 from cogfuse.core.models.protocol import forecast_beside_truth, halve
 from cogfuse.evaluation.scores import scores
+from cogfuse.fusion.weighting import Blend
 from cogfuse.preprocess.histories.harmonisation import Harmonisation
 from tests.imaging.images import save
 
@@ -159,6 +160,14 @@ def test_the_ensemble_leans_on_simple_members_for_small_cohorts_and_unusual_peop
         for age in (75, 40)
     ]
     assert rows[1]["mmse"] - rows[1]["mmse_lo50"] > rows[0]["mmse"] - rows[0]["mmse_lo50"]
+
+
+def test_a_small_change_is_not_believed_of_someone_far_from_the_training_people():
+    blend = Blend(members=("trees", "line"), weights={"mmse": [0.5, 0.5]}, least_changes={"mmse": 0.5})
+    outside, last = [0, 0.125, 1, 1, 1, 1], [28, 28, 28, 27.8, 27, None]
+    people = pd.DataFrame({"missing": 0, "outside": outside, "mmse_last": last})
+    forecasts = np.stack([np.full((6, 1), forecast) for forecast in (27.0, 27.8)])
+    assert list(blend.of("mmse", forecasts, people)[:, 0]) == pytest.approx([27.4, 27.65, 27.9, 27.8, 27, 27.4])
 
 
 def test_no_diagnosis_is_not_taken_for_the_usual_one():
