@@ -13,6 +13,7 @@ from cogfuse.core.outputs import whole_file
 from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.reading.images import SIMULATED_MARK, Volume
 from cogfuse.preprocess.scans.template import blurred, distance_from_brain, distance_from_ventricles, tissue
+from cogfuse.preprocess.scans.writing import write_image
 from cogfuse.preprocess.simulation.fields import smooth_noise
 
 FIELD_MM = (186, 222, 198)
@@ -53,7 +54,7 @@ def write_head(path: Path, anatomy: Anatomy, seed: int, voxel_mm: int = 3) -> No
     image.header.set_xyzt_units("mm")
     image.header["descrip"] = SIMULATED_MARK
     with whole_file(path) as temporary:
-        nib.save(image, temporary)
+        write_image(image, temporary)
 
 
 @cache

@@ -11,7 +11,7 @@ from cogfuse.core.cohorts.features import STANDARD_FEATURES, modality_of
 
 NO_VALUE = "\N{EN DASH}"
 DIAGNOSIS_NAMES = {"CN": "Normal", "MCI": "MCI", "DEM": "Dementia"}
-FEATURES = {feature.model_name: feature for feature in STANDARD_FEATURES.values()}
+FEATURES = {name: feature for feature in STANDARD_FEATURES.values() for name in (feature.name, feature.model_name)}
 SCORE_NAMES = {
     "mauc": "Diagnosis mAUC",
     "auc_one_against_rest": "Diagnosis AUC, one against rest",

@@ -30,6 +30,7 @@ from cogfuse.preprocess.scans.reading.finding import PREPARED_TABLE, check_enoug
 from cogfuse.preprocess.scans.reading.headers import excluded_scans, readable_in
 from cogfuse.preprocess.scans.reading.images import PREPARED_MARK
 from cogfuse.preprocess.scans.settings import PreparationSettings
+from cogfuse.preprocess.scans.writing import write_image
 from cogfuse.registry import ENCODER, ModelSource, open_model
 from cogfuse.report.wording import counted
 from cogfuse.workflows.inputs import with_readable_scans
@@ -111,7 +112,7 @@ def prepare(
             image.set_sform(settings.grid.affine, code="mni")
             image.header.set_xyzt_units("mm")
             image.header["descrip"] = PREPARED_MARK
-            nib.save(image, workspace.folder / table["prepared"][row])
+            write_image(image, workspace.folder / table["prepared"][row])
         write_table(table, workspace.folder / PREPARED_TABLE)
         write_list(workspace.folder / LIST_FILE, kept, worst_first(table)["scan"])
         write_quality_page(table, prepared, settings, workspace.folder / "report.html", cohort.simulated)

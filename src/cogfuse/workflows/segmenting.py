@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import nibabel as nib
 import pandas as pd
 
 from cogfuse.core.cohorts.files import CohortSource
@@ -15,6 +14,7 @@ from cogfuse.preprocess.scans.cache import needs_of
 from cogfuse.preprocess.scans.exclusions import lists_for
 from cogfuse.preprocess.scans.reading.finding import find_scans
 from cogfuse.preprocess.scans.reading.headers import readable_in
+from cogfuse.preprocess.scans.writing import write_image
 from cogfuse.report.wording import counted
 from cogfuse.workflows.scans import SCAN_COLUMNS, bids_stems
 
@@ -93,6 +93,6 @@ def _row(scan: SegmentedScan) -> dict[str, object]:
 def _write_labels(scans: dict[Path, SegmentedScan], jobs: int | None) -> None:
     def write(path: Path) -> None:
         path.parent.mkdir(exist_ok=True)
-        nib.save(scans[path].labels(), path)
+        write_image(scans[path].labels(), path)
 
     list(track(Threads(jobs).map(write, list(scans)), "Writing labels", len(scans)))
