@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from multiprocessing import get_context
 
+from benchmarks import verbs
 from benchmarks.measuring import print_findings
 from cogfuse.cli.app import limit_spinning
 
@@ -16,8 +17,12 @@ LONG = ("growth", "study", "paper_study", "importing", "survival", "segmentation
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["verbs"]:  # it has options and a table of its own
+        sys.exit(0 if verbs.main(sys.argv[2:]) else 1)
     parser = argparse.ArgumentParser(prog="run.sh bench", description="Run these on a machine that is otherwise idle.")
-    parser.add_argument("names", nargs="*", help=f"by default {', '.join(USUAL)}; the long ones are {', '.join(LONG)}")
+    parser.add_argument(
+        "names", nargs="*", help=f"by default {', '.join(USUAL)}; the long ones are {', '.join(LONG)}, and verbs, alone"
+    )
     names = parser.parse_args().names or USUAL
     if unknown := [name for name in names if name not in USUAL + LONG]:
         parser.error(f"there is no benchmark {', '.join(unknown)}. Choose from: {', '.join(USUAL + LONG)}")

@@ -24,14 +24,18 @@ class Finding:
     target: str = ""
     met: bool | None = None
 
+    def __str__(self) -> str:
+        verdict = "" if self.met is None else "met" if self.met else "MISSED"
+        return f"| {self.work} | {self.measured} | {self.target} | {verdict} |"
+
 
 def print_findings(benchmark: str) -> bool:
     """Print each finding of a benchmark's `run` as it comes, and say whether all targets were met."""
     verdicts = []
     for finding in import_module(f"benchmarks.{benchmark}").run():
-        verdicts.append("" if finding.met is None else "met" if finding.met else "MISSED")
-        print(f"| {finding.work} | {finding.measured} | {finding.target} | {verdicts[-1]} |", flush=True)
-    return "MISSED" not in verdicts
+        verdicts.append(finding.met)
+        print(finding, flush=True)
+    return False not in verdicts
 
 
 @dataclass(frozen=True)

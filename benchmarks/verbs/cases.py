@@ -1,0 +1,77 @@
+"""The commands that are timed. `in:NAME` is one of the inputs, and `out:CASE-SIZE` is what another case wrote."""
+
+from dataclasses import dataclass, field, replace
+
+FEW_SCANS, MANY_SCANS = 2, 20
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    command: str
+    sizes: tuple[int, ...]
+    units: tuple[str, str] = ("person", "people")
+    needs: list[tuple[str, int]] = field(default_factory=list)
+    suffix: str = ""
+    # How many times faster than 9e621cf it must be: at a size, and for each person beyond the first size.
+    faster: dict[int, int] = field(default_factory=dict)
+    further_faster: int = 0
+
+    def counted(self, size: int) -> str:
+        return f"{size:,} {self.units[size > 1]}"
+
+
+def _of_model(title: str, verb: str, rest: str, sizes: tuple[int, ...], **others) -> Case:
+    return Case(title, f"{verb} out:train-120 {rest}", sizes, needs=[("train", 120)], **others)
+
+
+def _of_scans(title: str, command: str, after: str = "", **others) -> Case:
+    sizes = (FEW_SCANS, MANY_SCANS)
+    needs = [(after, size) for size in sizes if after]
+    return Case(title, f"{command} in:heads-{{size}}", sizes, ("scan", "scans"), needs, **others)
+
+
+CASES = {
+    "simulate": Case("`simulate`", "simulate --people {size}", (600, 6000)),
+    "import": Case("`import` of ADNI's tables", "import in:download-{size}", (200, 2000)),
+    "train": Case("`train`", "train in:training-{size}", (120, 400, 4000), faster={120: 2, 400: 2}),
+    "forecast": _of_model(
+        "`forecast` of 120 months", "forecast", "in:living-{size}", (1, 50, 500), faster={1: 2, 500: 3}, suffix=".csv"
+    ),
+    "report": _of_model(
+        "`forecast --report`", "forecast", "in:living-{size} --report", (5, 50), further_faster=3, suffix=".csv"
+    ),
+    "risk": _of_model("`risk`", "risk", "in:living-{size}", (50, 500), suffix=".csv"),
+    "evaluate": _of_model("`evaluate`", "evaluate", "in:strangers-{size}", (100, 1000)),
+    "calibrate": _of_model("`calibrate`", "calibrate", "in:strangers-{size}", (100, 1000)),
+    "trial": _of_model("`trial`", "trial", "in:strangers-{size} --endpoint mmse --months 24", (100, 1000)),
+    "export": Case("`export` of a model", "export out:train-{size}", (120,), needs=[("train", 120)]),
+    "study": Case(
+        "`study` of `mixed`, two folds",
+        "study in:training-{size} --set models=[mixed] --set only_folds=[0,1]",
+        (120, 1200),
+    ),
+    "survival": Case("`survival`", "survival in:training-{size}", (120, 1200)),
+    "survival-risk": Case(
+        "`risk` of a survival model",
+        "risk out:survival-120 in:living-{size}",
+        (50, 500),
+        needs=[("survival", 120)],
+        suffix=".csv",
+    ),
+    "trajectories": Case("`trajectories`", "trajectories in:training-{size}", (120, 1200)),
+    "probe": Case("`probe` of the tables", "probe in:training-{size} --set methods=[tables]", (120, 1200)),
+    "prepare": _of_scans("`prepare`", "prepare"),
+    "segment": _of_scans("`segment`, after `prepare`", "segment", after="prepare"),
+    "first-embed": _of_scans("`embed`, after `segment`", "embed pretrained", after="segment", suffix=".csv"),
+    "embed": replace(
+        _of_scans("`embed` again", "embed pretrained", after="first-embed", faster={4: 2}, suffix=".csv"), sizes=(4,)
+    ),
+    "pretrain-vit": _of_scans("`pretrain-vit`, after `segment`", "pretrain-vit", after="segment"),
+    "demo": Case("`demo`", "demo", (1,), ("run", "runs")),
+}
+# 9e621cf has no `pretrained`. Pretraining gives it an encoder of its default size, and fills its cache.
+EARLIER_CASES = CASES | {
+    "encoder": _of_scans("", "pretrain-vit --set training.epochs=1"),
+    "embed": replace(CASES["embed"], command="embed out:encoder-4 in:heads-{size}", needs=[("encoder", 4)]),
+}
