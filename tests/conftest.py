@@ -5,18 +5,24 @@ import pytest
 
 import cogfuse
 from cogfuse.cli import main
+from cogfuse.core.garbage import collect_seldom
 from cogfuse.core.progress import log
 
 ROOT = Path(__file__).parents[1]
+# Settings of `--config clinic`. Segmenting takes seconds a scan, so the tests that need it take the same people.
+NORTH, SOUTH = {"people": 40, "scanned_people": 12}, {"people": 30, "scanned_people": 2}
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test workers run side by side
+collect_seldom()
 
 
 @pytest.fixture(scope="session", autouse=True)
 def scan_cache(tmp_path_factory):
-    """Keeps prepared scans out of the user's own cache."""
+    """Keeps prepared scans out of the user's own cache. All workers share it, so each scan is segmented once."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COGFUSE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("COGFUSE_CACHE", str(shared / "cache"))
         yield
 
 

@@ -1,30 +1,46 @@
 """Made-up files under the names that the docs' examples use."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 import cogfuse
+from cogfuse.core.cohorts.files import write_cohort
+from tests.conftest import NORTH, SOUTH
 from tests.formats.fixtures import FORMAT_1
 from tests.freesurfer.test_freesurfer import write_subjects
 
 OTHER_NAMES = {
-    "cohort": ["COHORT", "adni", "scans", "runs/demo/cohort"],
-    "NEW": ["OTHER1", "LOCAL", "aibl", "new_cohort", "new_scans", "runs/demo/external"],
+    "cohort": ["scans", "runs/demo/cohort"],
+    "COHORT": ["adni"],
+    "NEW": ["new_cohort", "new_scans", "runs/demo/external"],
+    "OTHER1": ["LOCAL", "aibl"],
     "OTHER2": ["oasis"],
     "DOWNLOAD": ["ADNI_download"],
     "encoder": ["ENCODER"],
 }
+COLUMNS = ["subject", "month", "age", "sex", "dx", "mmse", "cdrsb", "hippocampus", "icv", "death_month", "scan"]
+
+
+def write_narrow(folder, unscanned=None, **options):
+    """Few modalities make for few ablations. `unscanned` gets a copy without the scans."""
+    cohort = cogfuse.simulate(unscanned and folder, scans=bool(unscanned), **options)
+    cohort = replace(cohort, visits=cohort.visits.filter(COLUMNS))
+    write_cohort(cohort, folder)
+    if unscanned:
+        write_cohort(replace(cohort, visits=cohort.visits.drop(columns="scan")), unscanned)
+    return cohort
 
 
 def write_inputs(folder):
     """Returns each name's file or folder."""
-    scanned = {"scans": True, "config": "tiny"}
-    cogfuse.simulate(folder / "cohort", overrides={"scanned_people": 12}, **scanned)
-    cogfuse.simulate(folder / "NEW", people=20, external=True, overrides={"scanned_people": 2}, **scanned)
-    cogfuse.simulate(folder / "OTHER2", people=12, seed=5)
-    visits = cogfuse.simulate(folder / "COHORT2", people=120, seed=7).visits
+    with_volumes = {"routine": False}
+    write_narrow(folder / "cohort", folder / "COHORT", config="clinic", overrides=NORTH | with_volumes)
+    write_narrow(folder / "NEW", folder / "OTHER1", config="clinic", external=True, overrides=SOUTH | with_volumes)
+    write_narrow(folder / "OTHER2", people=12, seed=5)
+    visits = write_narrow(folder / "COHORT2", people=120, seed=7).visits
     trial = visits.assign(subject="T" + visits["subject"], arm=visits["subject"].astype(int) % 2)
     trial.to_csv(folder / "finished.csv", index=False)
     (folder / "new_people.csv").write_text("subject,month,age,dx,mmse\nA1,0,70,CN,29\nA1,12,71,MCI,27\n")

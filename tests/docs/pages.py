@@ -6,7 +6,7 @@ from tests.conftest import ROOT
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 STARTS = {
-    r"(cogfuse|(accelerate )?launch -m cogfuse) ": "",
+    r"(cogfuse|(accelerate )?launch -m cogfuse) (?!--help)": "",
     r"bash run\.sh (?!test|bench)": "",
     r"(accelerate )?launch fusion/train\.py ": "train --model fusion ",
 }

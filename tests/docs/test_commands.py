@@ -55,6 +55,8 @@ def test_every_command_has_the_options_shown(block):
 @pytest.mark.usefixtures("tiny_by_default")
 def test_each_example_runs_in_order(block, inputs, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if "fusion/train.py" in block:
+        inputs = inputs | {"COHORT": inputs["cohort"]}  # which has scans
     for words in runnable(block):
         for name in (word.rstrip("/") for before, word in pairwise(words) if before != "--out"):
             if name in inputs and not Path(name).exists():

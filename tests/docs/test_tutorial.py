@@ -7,12 +7,13 @@ import pytest
 import yaml
 
 import cogfuse
+from tests.conftest import NORTH, SOUTH
 from tests.docs.pages import TUTORIAL, blocks_of, commands_of
 
 SMALLER = {
-    "sheets/north": ["--people=40", "--set=scanned_people=10"],
-    "sheets/south": ["--set=scanned_people=2"],
-    "sheets/new": ["--set=scanned_people=1", "--set=voxel_mm=3"],
+    "sheets/north": NORTH,
+    "sheets/south": SOUTH,
+    "sheets/new": {"scanned_people": 1, "voxel_mm": 3},
 }
 
 
@@ -20,7 +21,8 @@ SMALLER = {
 def test_the_tutorial_leads_from_a_sheet_and_scans_to_a_validated_model_and_a_persons_page(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for words in (words for block in blocks_of(TUTORIAL, "bash") for words in commands_of(block)):
-        code, notes = run(*words, *(SMALLER[words[-1]] if words[0] == "simulate" else ()))
+        smaller = SMALLER[words[-1]] if words[0] == "simulate" else {}
+        code, notes = run(*words, *(f"--set={key}={value}" for key, value in smaller.items()))
         assert code == (2 if words[0] == "import" and "--mapping" not in words else 0), notes
 
     named = re.findall(r"`((?:\w+/\w+|forecast|risk)\.(?:html|csv))`", TUTORIAL.read_text("utf-8"))

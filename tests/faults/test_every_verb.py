@@ -29,6 +29,7 @@ HEADERS = ["<script>", "=1+1", "../x", "Zoë", "007", "NA"]
 COLUMNS = ["<script>", "=1+1", "/x", "zoë", "007", "na"]  # as every column is known: without its case and dots
 PEOPLE = 59  # a prime, so that no array has such a side by chance
 TINY, ENCODER = "--config tiny", "--encoder runs/pretrain-vit"
+QUIET = f"{TINY} --no-report"  # every model's page is written by the same code
 OTHERS = [name for name in model_names() if name != "ensemble" and not settings_class(name).holds_training_rows]
 COMMANDS = [
     f"demo {TINY}",
@@ -40,11 +41,11 @@ COMMANDS = [
     "embed runs/pretrain-vit runs/import",
     f"train runs/import {ENCODER} {TINY}",
     "forecast runs/train runs/import --months 2",
-    "train runs/simulate --model carry-forward --out runs/elsewhere",
+    "train runs/simulate --model carry-forward --no-report --out runs/elsewhere",
     "evaluate runs/elsewhere runs/import",
     "trial runs/elsewhere runs/import --endpoint mmse --months 12 --eligible zoë>0 --out runs/design",
     "trial runs/elsewhere runs/import --endpoint mmse --months 12 --arm arm",
-    *(f"train source --model {name} --out runs/{name} {TINY} {ENCODER * (name == 'fusion')}" for name in OTHERS),
+    *(f"train source --model {name} --out runs/{name} {QUIET} {ENCODER * (name == 'fusion')}" for name in OTHERS),
     "calibrate runs/mixed runs/simulate",
     "export runs/train",
     f"study runs/import {TINY} --set models=[] --set only_folds=[0] --jobs 2",

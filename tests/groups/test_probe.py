@@ -9,6 +9,7 @@ import cogfuse
 from cogfuse.core.settings import load_settings
 from cogfuse.fusion.probes.plan import Inputs
 from cogfuse.fusion.probes.settings import ProbeSettings
+from tests.conftest import NORTH
 from tests.groups.cohorts import four_speeds, speed_of
 
 # Without stratification, the split does not depend on anyone's course.
@@ -17,9 +18,10 @@ WITHOUT_RESNETS = {"groups.count": 2, "methods": ["vit-xgb", "untrained-xgb"]}
 
 
 @pytest.fixture(scope="module")
-def scans(tmp_path_factory):
+def scans(tmp_path_factory, scanned_cohort):
     folder = tmp_path_factory.mktemp("heads") / "cohort"
-    return list(cogfuse.simulate(folder, scans=True, config="tiny", overrides={"scanned_people": 13}).scans["scan"])
+    twelve = cogfuse.simulate(folder, scans=True, config="clinic", overrides=NORTH).scans["scan"]
+    return [*twelve, scanned_cohort.scans["scan"][0]]
 
 
 @pytest.fixture(scope="module")

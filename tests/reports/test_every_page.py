@@ -225,7 +225,8 @@ def test_a_cohort_level_page_holds_nobody(pages, command):
     assert "No participant's id or row" in page.header
     assert ID_MARK not in page.markup + page.figure_text
     assert "a site of one" not in page.text
-    assert not any(element.tag.endswith("image") for figure in page.figures for element in figure.iter())  # no brain
+    shows_a_brain = any(element.tag.endswith("image") for figure in page.figures for element in figure.iter())
+    assert shows_a_brain == (command == "demo")  # which takes no data, and shows the simulator's own head
 
 
 @pytest.mark.parametrize("command", PRIVATE)

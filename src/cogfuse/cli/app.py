@@ -1,7 +1,5 @@
 """Gathers the commands, and turns errors into one message and an exit code."""
 
-import atexit
-import gc
 import logging
 import os
 import sys
@@ -26,9 +24,8 @@ from cogfuse.cli.reading import with_reading_settings
 from cogfuse.cli.stopping import stopped_by_signals
 from cogfuse.cli.verb import Verb
 from cogfuse.core.errors import CogfuseError
+from cogfuse.core.garbage import collect_seldom
 from cogfuse.core.progress import is_main_process, log
-
-OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = Typer(
     help="Forecast the course of dementia from a person's visits and brain MRI. For research use only.",
@@ -76,10 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     limit_spinning()
     if arguments is not None:
         return _run(arguments)
-    # The libraries make a million objects that last. Looking through them for garbage, as they load and again at the
-    # exit, would take a quarter of a short command's time.
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    collect_seldom()
     with under_launcher():
         return _run(None)
 

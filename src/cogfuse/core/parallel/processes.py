@@ -18,6 +18,7 @@ from subprocess import PIPE, Popen
 from threading import Lock, Thread
 from typing import Any
 
+from cogfuse.core.garbage import collect_seldom
 from cogfuse.core.parallel.workers import Item, Lost, Needs, Result, Threads
 
 ATTEMPTS = 3
@@ -86,6 +87,7 @@ def _kill(process: Popen[bytes]) -> None:
 
 def serve() -> None:
     """The life of a job's process."""
+    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent stops it
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # what a job reads or prints must stay out of the pipes

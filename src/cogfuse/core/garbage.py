@@ -1,0 +1,15 @@
+"""Python's search for garbage, in a process that is cogfuse's own."""
+
+import atexit
+import gc
+
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def collect_seldom() -> None:
+    """The libraries make a million objects that last.
+
+    Looking through them as they load, and again at the exit, would take a quarter of a short command's time.
+    """
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
