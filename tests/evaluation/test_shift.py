@@ -27,6 +27,12 @@ def test_a_like_cohort_draws_no_remark():
     assert compare_with_training(SCHEMA, cohort(1, freesurfer=("6.0",))).remarks == []
 
 
+def test_one_stray_value_is_not_taken_for_a_shifted_site():
+    new = cohort(1, freesurfer=("6.0",))
+    stray = scaled(new, "weight", np.where(new.visits.index == 0, 1000, 1))
+    assert compare_with_training(SCHEMA, stray).remarks == []
+
+
 def test_absent_shifted_and_differently_measured_features_are_reported():
     new = scaled(cohort(1, freesurfer=("7.4.1",)).without(["pet"]), "weight", 1.2)
     absent, shifted, version = compare_with_training(SCHEMA, new).remarks

@@ -11,6 +11,7 @@ from cogfuse.core.errors import InputError, some
 from cogfuse.core.models.schema import Schema
 
 SHIFTED_FROM = 0.5  # training standard deviations
+STRAY_FROM = 20  # of them from the cohort's median, where one value would move the mean of a hundred people
 # Several people this many times too large or small, or anyone a hundred times, can only be in another unit.
 UNIT_FACTOR, UNIT_PEOPLE, CERTAIN_FACTOR = 8, 5, 100
 
@@ -28,6 +29,7 @@ def compare_with_training(schema: Schema, cohort: Cohort) -> Shift:
         values = table[name].dropna()
         people = table["subject"][values.index].nunique()
         refuse_another_unit(cohort.name, variable, values, people)
+        values = values[(values - values.quantile(0.5, "lower")).abs() <= STRAY_FROM * variable.std]
         shift = (values.mean() - variable.mean) / variable.std
         # The second bound keeps a few people from passing for a shifted site.
         shifted = abs(shift) > SHIFTED_FROM and abs(shift) * np.sqrt(people) > 3

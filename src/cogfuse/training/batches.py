@@ -31,8 +31,9 @@ class Batches(Dataset[Batch]):
 
     def training_steps(self, epoch: int) -> list[Step]:
         count = len(self.training)
-        passes = math.ceil(self.settings.fewest_samples_an_epoch / count)
-        order = np.random.default_rng([self.seed, epoch]).permutation(count * passes) % count
+        wanted = max(count, self.settings.fewest_samples_an_epoch)
+        passes = math.ceil(wanted / count)
+        order = np.random.default_rng([self.seed, epoch]).permutation(count * passes)[:wanted] % count
         return self._steps(order[: self.settings.samples_an_epoch], epoch, validating=False)
 
     def validation_steps(self, epoch: int) -> list[Step]:
