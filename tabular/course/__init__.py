@@ -10,12 +10,13 @@ from pydantic import BaseModel
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.features import PROBABILITIES
 from cogfuse.core.cohorts.splits import followed, shuffled
+from cogfuse.core.group_sizes import FEWEST_SUMMARISED
 from cogfuse.core.models.backtest import by_fold
 from cogfuse.core.models.forecaster import Answering, CourseSettings, Fold, Forecaster
 from cogfuse.core.models.pairs import latest_values
 from cogfuse.core.models.protocol import halve
 from cogfuse.core.models.schema import Schema
-from cogfuse.tabular.course.curves import curve, present_level
+from cogfuse.tabular.course.curves import curve, present_level, without_recovery
 from cogfuse.tabular.course.landmarks import SIGNAL_MONTHS, FollowedVisits, signals
 from cogfuse.tabular.course.late_scans import joined
 from cogfuse.tabular.course.summaries import summarised
@@ -31,15 +32,17 @@ class Course(BaseModel, frozen=True, extra="forbid"):
     trends: dict[str, int]  # by measure: 1 if it only rises, -1 if it only falls, and 0 if it may turn
     transitions: Transitions | None
     carried: bool  # the diagnosis stays as it is
+    worst_seen: dict[str, float] = {}  # by measure, among those whom it learned from
 
     @classmethod
     def starting(cls, schema: Schema, settings: CourseSettings, cohort: Cohort) -> Self:
-        """With its knots, which depend only on when visits took place. It has yet to be `fitted`."""
+        """With its knots, which depend on when visits took place, and `worst_seen`. It has yet to be `fitted`."""
         gaps, knots = cohort.visits.groupby("subject")["month"].diff(), sorted({*settings.knots, SIGNAL_MONTHS})
         # A model knows nothing of horizons much shorter than the gaps between its training visits.
         first = min(np.searchsorted(knots, 0.7 * gaps.quantile(0.1)), knots.index(SIGNAL_MONTHS), len(knots) - 2)
         trends = _trends(schema, pd.DataFrame())
-        return cls(knots=knots[first:], trends=trends, transitions=None, carried=settings.diagnosis == "carried")
+        course = cls(knots=knots[first:], trends=trends, transitions=None, carried=settings.diagnosis == "carried")
+        return course._having_seen(schema, cohort)
 
     def trend_errors(self, forecaster: Forecaster[Any], folds: Sequence[Fold], cohort: Cohort) -> pd.DataFrame:
         """Of a sample's later visits, by subject, had each measure worsened (1), improved (-1) or been free (0)."""
@@ -66,10 +69,11 @@ class Course(BaseModel, frozen=True, extra="forbid"):
         return self.model_copy(update={"trends": _trends(schema, trend_errors), "transitions": transitions})
 
     def at_site(self, forecaster: Forecaster[Any], local: Cohort) -> Self:
+        course = self._having_seen(forecaster.schema, local)
         if not self.transitions or "dx" not in local.features:
-            return self
+            return course
         knows_deaths = "death_month" in local.visits and bool(local.visits["death_month"].notna().any())
-        return self.model_copy(
+        return course.model_copy(
             update={"transitions": self.transitions.at_site(FollowedVisits.of(local, forecaster), knows_deaths)}
         )
 
@@ -89,6 +93,17 @@ class Course(BaseModel, frozen=True, extra="forbid"):
             answers[schema.measures] = schema.within_scales(answers[schema.measures].to_numpy())
         return answers
 
+    def _having_seen(self, schema: Schema, cohort: Cohort) -> Self:
+        """The worst is the mean of a few people's, so that it is nobody's own value."""
+        table, worst = schema.table(cohort), dict(self.worst_seen)
+        for name in schema.measures:
+            worse = schema.variables[name].direction
+            people = (worse * table[name]).groupby(table["subject"]).max().dropna()
+            if len(people) >= FEWEST_SUMMARISED:
+                own = people.nlargest(FEWEST_SUMMARISED).mean()
+                worst[name] = float(worse * max(own, worse * worst[name]) if name in worst else worse * own)
+        return self.model_copy(update={"worst_seen": worst})
+
     def _from_knots(self, schema: Schema, asked: pd.DataFrame, history: Cohort, at: pd.DataFrame) -> pd.DataFrame:
         table = schema.table(history)
         person, months = pd.Index(history.people).get_indexer(at["subject"]), at["months_ahead"].to_numpy()
@@ -102,7 +117,9 @@ class Course(BaseModel, frozen=True, extra="forbid"):
         curves = [
             curve(
                 np.array(self.knots),
-                self._by_knot(asked[name]),
+                without_recovery(
+                    self._by_knot(asked[name]), last[name].to_numpy(), self.worst_seen.get(name), schema.variables[name]
+                ),
                 last[name].to_numpy(),
                 trend,
                 schema.variables[name].std,

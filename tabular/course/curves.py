@@ -3,8 +3,24 @@
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from cogfuse.core.cohorts.features import Feature
+
 SLACK = 0.02  # standard deviations a month, by which a course may at first worsen faster than later
 FADING_MONTHS = 60  # past the last knot, the final slope dies away over about this long
+NO_RECOVERY_FROM = 2  # standard deviations beyond the worst value of training
+
+
+def without_recovery(values: np.ndarray, last: np.ndarray, worst_seen: float | None, measure: Feature) -> np.ndarray:
+    """A model of healthy people takes any low score for a bad day, having seen no other kind.
+
+    So the further a person's `last` value lies beyond the worst of training, the less of a forecast recovery is kept.
+    """
+    if worst_seen is None:
+        return values
+    worse = measure.direction
+    beyond = (worse * (last - worst_seen) / (NO_RECOVERY_FROM * measure.std)).clip(0, 1)
+    recovery = (worse * (last[:, None] - values)).clip(min=0)
+    return values + worse * np.nan_to_num(beyond[:, None] * recovery)
 
 
 def present_level(knots: np.ndarray, values: np.ndarray, last: np.ndarray, slack: float = 0) -> np.ndarray:

@@ -57,17 +57,17 @@ class AveragedModel(TrainedModel):
         return replace(self, parts=tuple(part.at_site(local) for part in self.parts), folds=())
 
     def forecast(self, history: Cohort, at: pd.DataFrame) -> pd.DataFrame:
-        """Each column is the mean of the parts that can speak of it."""
+        """Each column is the mean of the parts that can speak of it, by how many people like this one each has."""
         tables = [part.forecast(history, at) for part in self.parts]
-        sizes = np.array([part.manifest.trained_on["people"] for part in self.parts])
+        sizes = np.array([_people_like(part, history).reindex(tables[0]["subject"]) for part in self.parts])
 
         def mean(columns: Sequence[pd.Series | None], *knowing: str) -> pd.Series:
             given = np.array([column is not None for column in columns])
             knows = given & [set(knowing) <= set(part.schema.classes) for part in self.parts]
-            weights = sizes / (sizes + SMALL_COHORT) * (knows if knows.any() else given)
+            weights = sizes / (sizes + SMALL_COHORT) * (knows if knows.any() else given)[:, None]
             return sum(
                 weight * column
-                for weight, column in zip(weights / weights.sum(), columns, strict=True)
+                for weight, column in zip(weights / weights.sum(0), columns, strict=True)
                 if column is not None
             )
 
@@ -103,3 +103,15 @@ class AveragedModel(TrainedModel):
         parts = [TrainedModel.read(own, read_manifest(own)) for own in folders]
         whole = CarryForward(as_saved(settings_class(manifest.model), manifest.settings, folder), schema_of(manifest))
         return replace(cls.of(manifest, whole, parts), roster=read_roster(folder))
+
+
+def _people_like(part: TrainedModel, history: Cohort) -> pd.Series:
+    """By subject: all of the part's training people for one with their usual scores, and fewer the further from those.
+
+    A study of healthy volunteers thus has little say about someone with dementia. The curve is Student's, since
+    scores have long tails.
+    """
+    schema, steps = part.schema, part.preprocessing
+    last = schema.table(steps.completed(steps.measured(history))).groupby("subject")[schema.measures].last()
+    distances = pd.DataFrame(schema.standardise(last, schema.measures) ** 2, last.index).mean(axis=1).fillna(0)
+    return part.manifest.trained_on["people"] / (1 + distances / 2) ** 2
