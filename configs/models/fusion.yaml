@@ -10,3 +10,5 @@ default:
   scan_columns: null
   # The weight of the trajectory group's loss beside the forecast's.
   group_weight: 0.2
+  # Longer than profuse: learning how far to trust the scans takes more steps.
+  training: {epochs: 24}

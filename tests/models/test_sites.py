@@ -237,6 +237,13 @@ def test_calibrating_on_the_past_visits_of_the_people_to_be_forecast_helps():
     assert after < 0.85 * before
 
 
+def test_after_calibrating_an_unusual_test_returns_towards_the_sites_mean_but_dementia_does_not():
+    local = cogfuse.calibrate(cogfuse.train(simulated(60, 1, FEW[:6]), model="carry-forward"), healthy_people())
+    low, high, demented = (ahead(local, person(mmse=mmse), "mmse") for mmse in (27, 30, 15))
+    assert high - low < 1.5
+    assert demented < 17.5
+
+
 def test_adaptation_goes_only_as_far_as_held_out_people_show_a_gain():
     from cogfuse.core.settings import resolve_settings
     from cogfuse.registry import new_forecaster
