@@ -53,6 +53,7 @@ fi
 case "${1:-}" in
   test)
     cd "$root"
+    unset PYTHONDONTWRITEBYTECODE # or each of the many Pythons that the tests start would compile everything again
     "$python" -m ruff check .
     "$python" -m ruff format --check .
     "$python" -m mypy
@@ -71,6 +72,7 @@ if [ "${1:-}" = pretrain-vit ]; then
   case " $* " in *" --help "* | *" -h "* | *" --check "*) exec "$python" -m cogfuse "$@" ;; esac
   # `accelerate launch` would bury a bad-input message in a traceback and change its exit code.
   "$python" -m cogfuse "$@" --check
-  exec "$python" -m accelerate.commands.accelerate_cli launch --quiet -m cogfuse "$@"
+  # This is `accelerate launch`, without the seconds that its sister commands take to load.
+  exec "$python" -m accelerate.commands.launch --quiet -m cogfuse "$@"
 fi
 exec "$python" -m cogfuse "$@"

@@ -13,7 +13,8 @@ from joblib import cpu_count
 from cogfuse.core.errors import InputError
 from cogfuse.training import devices
 
-LAUNCH = [sys.executable, "-m", "accelerate.commands.accelerate_cli", "launch"]
+LAUNCH = [sys.executable, "-m", "accelerate.commands.launch"]
+AS_A_COMMAND = [sys.executable, "-m", "accelerate.commands.accelerate_cli", "launch"]  # the same, but slower to load
 FUSION_SCRIPT = Path(__file__).parents[2] / "fusion/train.py"
 PRINT_THREADS = """
 from cogfuse.cli.launcher import under_launcher
@@ -23,9 +24,9 @@ with under_launcher():
 """
 
 
-def launch(folder, *words, **variables):
+def launch(folder, *words, by=LAUNCH, **variables):
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")} | variables
-    return subprocess.run([*LAUNCH, *words], cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
+    return subprocess.run([*by, *words], cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
 
 
 @pytest.mark.skipif(cpu_count() < 2 or sys.platform == "darwin", reason="one thread is all that can be used")
@@ -39,7 +40,7 @@ def test_a_launched_command_takes_every_core_unless_it_is_told_a_number(tmp_path
 
 
 def test_bad_input_fails_the_launch_with_its_message_last(tmp_path):
-    ended = launch(tmp_path, "--cpu", FUSION_SCRIPT, "absent.csv")
+    ended = launch(tmp_path, "--cpu", FUSION_SCRIPT, "absent.csv", by=AS_A_COMMAND)
     assert ended.returncode
     assert "Traceback" not in ended.stderr
     assert "absent.csv" in ended.stderr.splitlines()[-1]

@@ -20,7 +20,7 @@ from tests.training import launched
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="this process would train on the GPU, in bf16")
 
-LAUNCH = [sys.executable, "-m", "accelerate.commands.accelerate_cli", "launch"]
+LAUNCH = [sys.executable, "-m", "accelerate.commands.launch"]
 
 
 @pytest.fixture(scope="module")
