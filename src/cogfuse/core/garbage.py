@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
@@ -12,4 +13,9 @@ def collect_seldom() -> None:
     Looking through them as they load, and again at the exit, would take a quarter of a short command's time.
     """
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # torch's training loads it, and it would list what was not collected as leaks
+        gc.freeze()
