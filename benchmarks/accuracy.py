@@ -115,9 +115,10 @@ def scanner() -> Rows:
             scanner=np.where(moved, "new", "old"), hippocampus=cohort.visits["hippocampus"] * np.where(moved, factor, 1)
         )
         training, rest = parted(replace(cohort, visits=visits), 300, 0)
-        # No model can foresee a change of scanner, so the visits scored are on the scanner that the history ends on.
+        # No model can foresee a change of scanner, so the visits scored are on the scanner of the latest scan.
         split = halve(rest)
-        latest = split.truth["subject"].map(split.history.visits.groupby("subject")["scanner"].last())
+        imaged = split.history.visits.dropna(subset="hippocampus")
+        latest = split.truth["subject"].map(imaged.groupby("subject")["scanner"].last())
         split = replace(split, truth=split.truth[rest.visits["scanner"][split.truth.index] == latest])
         model = cogfuse.train(training, overrides={"preprocessing.harmonise": harmonise})
         yield {"": name, "thousandths of ICV": 1000 * error(model, split, "hippocampus_icv")}
