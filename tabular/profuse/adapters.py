@@ -4,6 +4,7 @@ People share no parameter and each loss is averaged within its person, so the re
 """
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +19,7 @@ def descend(parameters: Iterable[Tensor], loss: Callable[[], Tensor], settings: 
     """Full-batch SGD with warm restarts. Torch's optimiser classes would load its compiler, which takes a second."""
     weights = list(parameters)
     momenta: list[Tensor | None] = [None] * len(weights)
-    plain = {"dampening": 0, "nesterov": False, "maximize": False}
+    plain: dict[str, Any] = {"dampening": 0, "nesterov": False, "maximize": False}
     for epoch in range(settings.epochs):
         with torch.enable_grad():
             gradients = list(torch.autograd.grad(loss(), weights, materialize_grads=True))
