@@ -97,7 +97,9 @@ class Charts:
     def svg(self) -> bytes:
         width = min(2.6 + 2.4 * len(self.charts), PAGE_INCHES) * POINTS_AN_INCH
         cell, rows = width / min(len(self.charts), CHARTS_A_ROW), -(-len(self.charts) // CHARTS_A_ROW)
-        parts: list[Line | Band] = [part for chart in self.charts for part in (*chart.lines, *chart.bands)]
+        parts: list[Line | Band] = []
+        for chart in self.charts:
+            parts += [*chart.lines, *chart.bands]
         x = Axis(_limits([np.array([self.guide]), *(part.x for part in parts)]), LEFT, cell - RIGHT)
         cells = [
             {
