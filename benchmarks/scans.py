@@ -78,7 +78,7 @@ def epoch(start: Pretraining, folder: Path) -> Iterator[Finding]:
 
     def registering(number: int) -> np.ndarray:
         with one_thread_each():
-            return np.ascontiguousarray(prepare_head(read_scan(Path(raw[number])), full)[0], np.float32)
+            return np.ascontiguousarray(prepare_head(read_scan(Path(raw[number])), full)[0]["voxels"], np.float32)
 
     def plainly(load: Callable[[int], np.ndarray], steps: plain.Draws) -> Trained:
         network = copy.deepcopy(start.network)

@@ -16,11 +16,12 @@ import pandas as pd
 import cogfuse
 from benchmarks.measuring import Finding, cost_of
 from cogfuse.imaging.segmentation.saved import SHIPPED, segmenter_manifest
-from cogfuse.imaging.synthesis.anatomy import Anatomy, load_anatomies
+from cogfuse.imaging.synthesis.anatomy import Anatomy
 from cogfuse.imaging.synthesis.disease import Disease
 from cogfuse.imaging.synthesis.files import write_synthetic_head
 from cogfuse.imaging.synthesis.heads import Shape
 from cogfuse.imaging.synthesis.scanner import Scanner
+from cogfuse.imaging.synthesis.sources import load_anatomies
 
 SECONDS, GIGABYTES = 9, 3
 SEVERE = Disease.of(ageing=1, alzheimer=1)

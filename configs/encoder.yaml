@@ -5,9 +5,9 @@ default:
   held_out: 0.1 # the share of people kept for measuring
   stratified: false # choose them evenly by diagnosis, sex and age
   pooling: 2 # the network sees the means of blocks of this many prepared voxels a side
-  tissue_maps: true # it sees and rebuilds the shares of four tissues, in place of the intensity
-  smoothing_mm: 4 # the standard deviation of a blur, which evens out the folds that differ by chance
-  mirror_weight: 0.25 # the share of a token that comes from the other hemisphere
+  tissue_maps: true # it sees and rebuilds the shares of several tissues, in place of the intensity
+  smoothing_mm: 6 # the standard deviation of a blur, which evens out the folds that differ by chance
+  mirror_weight: 0.35 # the share of a token that comes from the other hemisphere
   # The variance that the brain's size adds to the embedding, over the rest's. Size differs between scanners and with
   # skull stripping, so it helps only within one cohort.
   size_weight: 0
@@ -16,6 +16,7 @@ default:
   # Start from `pretrained`, and embed each region's tissues less what tells scanners apart. Otherwise start from
   # random weights, and embed the tokens themselves.
   regional: true
+  rescanned: 8 # so many of your scans are blurred and made noisy, and the embedding then discounts what that changes
   rebuilt_share: 0.25 # of a region's tissues, the part that is taken from the network's rebuilding, and not as seen
   embedding_width: 256 # at most; fewer where there are too few scans
   network:
@@ -102,6 +103,8 @@ gpu:
     chances: {pose: 0.3, elastic: 0.3, ringing: 0.1, ghosting: 0.1, speckle: 0.1}
   training: {epochs: 200, batch_size: 8, learning_rate: 0.0003, loader_workers: 4}
 demo:
+  smoothing_mm: 4
+  mirror_weight: 0.25
   size_weight: 0.04
   segmented: false
   regional: false
@@ -110,6 +113,8 @@ demo:
   network: {stem: [8, 16], width: 48, layers: 2, mlp_width: 96, decoder: [32, 16, 8]}
   training: {epochs: 10, batch_size: 2}
 tiny:
+  smoothing_mm: 4
+  mirror_weight: 0.25
   size_weight: 0.04
   segmented: false
   regional: false

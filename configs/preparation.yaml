@@ -9,7 +9,9 @@ default:
   registration_samples: 12000 # voxels compared at each step
   method: 4 # 3, which older encoders keep, chooses a fit by `match`; atrophy lowers that, so 4 chooses by `detail`
   rawest: true # read a FreeSurfer subject's orig.mgz before its norm.mgz, so that it agrees with the raw scan
+  whole_head: true # also keep the head with its skull, in the cache alone, so that the fluid round the brain is known
 paper:
+  whole_head: false
   rawest: false
   voxel_mm: 1
   shape: [160, 224, 192]
@@ -18,11 +20,13 @@ gpu:
   voxel_mm: 1
   shape: [160, 192, 160]
 demo:
+  whole_head: false
   voxel_mm: 4
   shape: [40, 48, 40]
   registration_mm: 4
   registration_samples: 4000
 tiny:
+  whole_head: false
   voxel_mm: 8
   shape: [20, 24, 20]
   registration_mm: 4

@@ -1,20 +1,20 @@
-# The segmenter's networks and their training. `default` made the weights that ship.
+# The segmenter's networks and their training. The model card says how the shipped weights depart from `default`.
 # Each network sees the left hemisphere, and the right one mirrored. Its box is in the template's millimetres.
 include: {training: training}
 default:
   seed: 0
   held_out_every: 7 # the second label map, and each seventh after it, is kept for measuring
-  training: {epochs: 40, batch_size: 3, learning_rate: 0.012, precision: bf16}
+  training: {epochs: 20, batch_size: 3, learning_rate: 0.008, precision: bf16}
   networks:
     brain:
       voxel_mm: 2
-      box: [[-88, 16], [-125, 91], [-83, 101]]
-      structures: [outside, fluid, ventricles, white, cortex, entorhinal, fusiform, middle_temporal, hippocampus, amygdala,
-        thalamus, caudate, putamen, pallidum, diencephalon, brainstem, cerebellar_white, cerebellar_cortex]
+      box: [[-84, 12], [-129, 95], [-91, 101]]
+      structures: [outside, fluid, ventricles, white, lesion, cortex, entorhinal, fusiform, middle_temporal, hippocampus,
+        amygdala, thalamus, caudate, putamen, pallidum, diencephalon, brainstem, cerebellar_white, cerebellar_cortex]
       outlines: [] # where a finer network replaces this one
       filters: [16, 32, 96]
       patch: [36, 40, 40]
-      steps: 4500
+      steps: 7800
     ventricles:
       voxel_mm: 1
       box: [[-52, 12], [-93, 39], [-39, 49]]
@@ -30,9 +30,10 @@ default:
       outlines: [hippocampus, amygdala]
       filters: [16, 48, 64]
       patch: [36, 48, 40]
-      steps: 2400
+      steps: 3300
+      visits: 2 # of each head, so that it learns to read a change at its full size
 gpu:
-  training: {batch_size: 16, loader_workers: 8}
+  training: {batch_size: 16}
 tiny:
   training: {epochs: 1, batch_size: 2, precision: auto}
   networks:

@@ -1,10 +1,8 @@
 # How the encoder `pretrained` is made from label maps. `default` made the weights that ship.
 include: {encoder: encoder}
 default:
-  heads: 150 # each is rendered by two scanners
+  heads: 140 # each is rendered by two scanners
   held_out_every: 7 # the second label map, and each seventh after it, is kept for measuring, as by the segmenter
-  # A direction in which scanners and misfits make this share of the heads' total variance keeps half of its own.
-  tolerance: 0.03
   misfit: 0.3 # voxels of the network's input, by which two registrations of a head differ
   encoder:
     embedding_width: 384
@@ -14,4 +12,4 @@ default:
 tiny:
   heads: 4
   held_out_every: 2
-  encoder: {segmented: true, regional: true, pooling: 2, preparation: {voxel_mm: 2, shape: [80, 96, 80]}, training: {epochs: 1}}
+  encoder: {segmented: true, regional: true, pooling: 2, preparation: {voxel_mm: 2, shape: [80, 96, 80], whole_head: true}, training: {epochs: 1}}

@@ -2,27 +2,31 @@
 
 import math
 from collections.abc import Iterable
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from safetensors.torch import load, save
 from torch import nn
 
-from cogfuse.imaging.outliner import view_of
+from cogfuse.core.errors import InputError
+from cogfuse.imaging.outliner import SegmentedView
 from cogfuse.imaging.projection import Projection
-from cogfuse.imaging.regions import FEATURES, Regions, damped
+from cogfuse.imaging.regions import FEATURES, TISSUE_WEIGHTS, Regions, damped
 from cogfuse.imaging.settings import EncoderSettings
 from cogfuse.imaging.view import View
 from cogfuse.imaging.vit_v_net import Tokenizer, ViTVNet
-from cogfuse.preprocess.scans.cache import PreparedScan
-from cogfuse.preprocess.scans.quality import SIZES
+from cogfuse.preprocess.scans.settings import SIZES
 from cogfuse.training.devices import inference_device
-from cogfuse.training.weights import seeded, write_weights
+from cogfuse.training.weights import copy_of_weights, seeded
+
+if TYPE_CHECKING:
+    from cogfuse.preprocess.scans.cache import PreparedScan
 
 LOG_SIZE_SPREAD = 0.1  # between adults
 
 
-def seen(view: View, scan: PreparedScan) -> torch.Tensor:
+def seen(view: View, scan: "PreparedScan") -> torch.Tensor:
     """What the network sees of a scan, on the device."""
     device = inference_device()
     return view.to(device).forward(torch.from_numpy(view.stored(scan)).to(device).float())
@@ -40,7 +44,7 @@ class Embedder(nn.Module):
         self.register_buffer("size_scale", torch.zeros(()))
 
     @torch.no_grad()
-    def forward(self, scan: PreparedScan) -> torch.Tensor:
+    def forward(self, scan: "PreparedScan") -> torch.Tensor:
         return self.of_maps(seen(self.view, scan), scan.quality.size)
 
     def of_maps(self, maps: torch.Tensor, size: float) -> torch.Tensor:
@@ -73,8 +77,8 @@ class Embedder(nn.Module):
             values = self.of_maps(maps, 1)[: len(readings)] @ torch.from_numpy(readings).float()
             return torch.stack([torch.autograd.grad(value, maps, retain_graph=True)[0] for value in values]).cpu()
 
-    def write(self, folder: Path) -> None:
-        write_weights(self, folder)
+    def stored(self) -> bytes:
+        return save(copy_of_weights(self))
 
     def _sides(self, maps: torch.Tensor) -> torch.Tensor:
         """(side, feature): the brain's, and then its mirror image's, if that is used."""
@@ -102,16 +106,20 @@ class RegionalEmbedder(Embedder):
         self.network, self.regions = network, regions
         vars(self)["tokenizer"] = network.tokenizer  # not as a module, or it would be saved twice
 
-    def fit_projection(self, brains: Iterable[tuple[torch.Tensor, float]], count: int) -> None:
-        super().fit_projection(brains, count)
-        self.half().float()  # as it will be once it has been saved
-
-    def write(self, folder: Path) -> None:
+    def stored(self) -> bytes:
         """In half precision, so that it is small enough to ship."""
-        try:
-            write_weights(self.half(), folder)
-        finally:
-            self.float()
+        weights = copy_of_weights(self)
+        return save({name: value.half() if value.is_floating_point() else value for name, value in weights.items()})
+
+    def gradients(self, readings: np.ndarray, maps: torch.Tensor) -> torch.Tensor:
+        """Without the embedding's magnifying of small structures, or they would always seem to matter most."""
+        return super().gradients(readings, maps) / torch.tensor(TISSUE_WEIGHTS).clamp(min=1).view(-1, 1, 1, 1)
+
+    @torch.no_grad()
+    def damp(self, changes: torch.Tensor) -> None:
+        """From now on, discount these changes of the maps, which are (change, tissue, x, y, z)."""
+        amounts = self.regions.cpu()(changes)
+        self.regions.damp(amounts.lerp(amounts.flip(1), self.view.settings.mirror_weight).flatten(1))
 
     def _sides(self, maps: torch.Tensor) -> torch.Tensor:
         network, regions = self.network.to(maps.device).eval(), self.regions.to(maps.device)
@@ -122,13 +130,20 @@ class RegionalEmbedder(Embedder):
         return damped(torch.stack([amounts, amounts.flip(0)]).flatten(1), regions.damping)
 
 
-def blank_embedder(settings: EncoderSettings) -> TokenEmbedder | RegionalEmbedder:
-    """To read weights into."""
+def embedder_of(settings: EncoderSettings, stored: bytes) -> Embedder:
     sizes = settings.network, settings.input_shape, settings.channels
     with seeded(0):  # making layers draws random numbers, and the caller's stream must not move
-        if settings.regional:
-            return RegionalEmbedder(view_of(settings), ViTVNet(*sizes), Regions())
-        return TokenEmbedder(view_of(settings), Tokenizer(*sizes))
+        view = SegmentedView(settings) if settings.segmented else View(settings)
+        embedder = (
+            RegionalEmbedder(view, ViTVNet(*sizes), Regions())
+            if settings.regional
+            else TokenEmbedder(view, Tokenizer(*sizes))
+        )
+    try:
+        embedder.load_state_dict(load(stored))
+    except RuntimeError as error:
+        raise InputError("The encoder is damaged: its weights do not fit its settings. Copy it again.") from error
+    return embedder.eval()
 
 
 def _log_size(size: float) -> float:

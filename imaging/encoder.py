@@ -1,30 +1,63 @@
-"""The pretrained image encoder: it prepares scans as its own were prepared, and gives each an embedding."""
+"""The pretrained image encoder: it prepares scans as its own were prepared, and gives each an embedding.
 
-from dataclasses import dataclass
+Embeddings are cached beside the prepared scans, and torch is loaded only if one of them is not there.
+"""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
-from cogfuse.core.models.manifest import Manifest, as_saved, read_manifest, read_roster
+from cogfuse.core.models.manifest import WEIGHTS_FILE, Manifest, as_saved, read_manifest, read_roster
 from cogfuse.core.progress import track
-from cogfuse.imaging.embedders import Embedder, blank_embedder
 from cogfuse.imaging.extractor import FeatureExtractor
 from cogfuse.imaging.records import PRETRAINED_FOLDER, PretrainingRecord, check_preparation
 from cogfuse.imaging.settings import EncoderSettings
-from cogfuse.preprocess.scans.cache import prepare_scans
-from cogfuse.preprocess.scans.reading.headers import readable_scans
-from cogfuse.training.weights import read_weights
+
+if TYPE_CHECKING:
+    from cogfuse.imaging.embedders import Embedder
+    from cogfuse.preprocess.scans.cache import PreparedScan
+
+
+@dataclass(frozen=True)
+class EmbedderWeights:
+    """As they are saved. The networks are built from them when they are first needed."""
+
+    settings: EncoderSettings
+    stored: bytes = field(repr=False)
+
+    @cached_property
+    def embedder(self) -> "Embedder":
+        from cogfuse.imaging.embedders import embedder_of
+
+        return embedder_of(self.settings, self.stored)
+
+    def embedding(self, scan: "PreparedScan") -> np.ndarray:
+        return scan.derived(self._key, lambda: self.embedder(scan).numpy())
+
+    @cached_property
+    def _key(self) -> object:
+        return hashlib.sha256(self.stored).hexdigest(), self.settings.model_dump()
 
 
 @dataclass(frozen=True)
 class Encoder(FeatureExtractor):
     """Only one that has just been trained has a record."""
 
-    settings: EncoderSettings
-    embedder: Embedder
+    weights: EmbedderWeights
     record: PretrainingRecord | None = None
+
+    @property
+    def settings(self) -> EncoderSettings:
+        return self.weights.settings
+
+    @property
+    def embedder(self) -> "Embedder":
+        return self.weights.embedder
 
     @property
     def width(self) -> int:
@@ -36,23 +69,24 @@ class Encoder(FeatureExtractor):
 
     def extract(self, scans: pd.DataFrame) -> pd.DataFrame:
         """The rows of `scans` with `qc_pass` and `e0`, `e1`... A scan that fails quality control has numbers too."""
+        from cogfuse.preprocess.scans.cache import prepare_scans  # opening a model need not load SimpleITK
+        from cogfuse.preprocess.scans.reading.headers import readable_scans
+
         prepared = prepare_scans(readable_scans(scans, skip_bad=False)["scan"], self.settings.preparation)
         numbers = np.empty((len(prepared), self.width))
         for row, scan in enumerate(track(prepared, "Embedding scans", len(prepared))):
-            numbers[row] = self.embedder(scan).numpy()
+            numbers[row] = self.weights.embedding(scan)
         verdicts = np.array([scan.quality.passed for scan in prepared], bool)
         return pd.concat([scans.assign(qc_pass=verdicts), pd.DataFrame(numbers, scans.index, self.columns)], axis=1)
 
     def write_files(self, folder: Path) -> None:
-        self.embedder.write(folder)
+        (folder / WEIGHTS_FILE).write_bytes(self.weights.stored)
 
     @classmethod
     def read(cls, folder: Path, manifest: Manifest) -> Self:
         check_preparation(folder, manifest)
         settings = as_saved(EncoderSettings, manifest.settings, folder)
-        embedder = blank_embedder(settings)
-        read_weights(embedder, folder)
-        return cls(manifest, read_roster(folder), settings, embedder)
+        return cls(manifest, read_roster(folder), EmbedderWeights(settings, (folder / WEIGHTS_FILE).read_bytes()))
 
 
 def shipped_encoder() -> Encoder:

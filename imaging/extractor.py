@@ -12,7 +12,6 @@ import pandas as pd
 from cogfuse.core.cohorts.cohort import Cohort
 from cogfuse.core.cohorts.left_out import FAIL_CONTROL, note_left_out
 from cogfuse.core.models.manifest import Model
-from cogfuse.preprocess.scans.reading.headers import scan_digest
 
 Adjustment = Callable[[Cohort, pd.DataFrame], pd.DataFrame]
 
@@ -36,6 +35,8 @@ class FeatureExtractor(Model):
 
         Failures are reported once, among the scans of the cohort in which they are first met.
         """
+        from cogfuse.preprocess.scans.reading.headers import scan_digest
+
         scans = cohort.visits.reindex(columns=["subject", "month", "scan"]).dropna()
         digests, known = scans["scan"].map(scan_digest), self._by_digest
         if len(new := scans[~digests.isin(known.keys()) & ~digests.duplicated()]):

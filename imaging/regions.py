@@ -8,14 +8,17 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from cogfuse.imaging.settings import REGIONS_SHAPE, TISSUE_LEVELS
+from cogfuse.imaging.settings import MAPS, REGIONS_SHAPE
 
 A_SIDE = 256
 SCANNER_AXES = 128
-FEATURES = 2 * A_SIDE * len(TISSUE_LEVELS)
-TISSUE_WEIGHTS = (1, 1, 1, 0.5)  # white matter is mostly what the others leave
+FEATURES = 2 * A_SIDE * len(MAPS)
+# In the order of MAPS. Small structures would be drowned, ventricles vary hugely, and white matter is what is left.
+TISSUE_WEIGHTS = (1, 0.6, 0.8, 2, 2.5, 0.4, 2.5)
+TOLERANCE = 0.2  # a meaningless change of this size is damped to half its variance; heads differ by about 8
 TISSUE_MM = 300  # for dividing the brain: voxels that differ by a whole tissue count as this far apart
 LEAST_TISSUE = 0.05
+LEAST_KEPT = 0.01  # half precision cannot store less
 WARP_DEGREE = 3
 
 
@@ -56,6 +59,12 @@ class Regions(nn.Module):
         sums = voxels.new_zeros(*voxels.shape[:2], len(sizes)).scatter_add(2, labels.expand_as(voxels), voxels)
         amounts = (sums / sizes.sqrt()).mT[:, 1:] * sums.new_tensor(TISSUE_WEIGHTS)
         return amounts.reshape(len(maps), 2, -1)
+
+    def damp(self, changes: torch.Tensor) -> None:
+        """Adds to what is damped. `changes` mean nothing, and are (change, feature) with squares that add up."""
+        kept = (1 - self.damping.square().sum(1, keepdim=True)).clamp(min=LEAST_KEPT)
+        known = F.normalize(self.damping) * TOLERANCE * (kept**-2 - 1).sqrt()
+        self.damping.copy_(damping_of(torch.cat([known, changes.to(known.device)]), TOLERANCE**2))
 
 
 def damping_of(changes: torch.Tensor, tolerance: float) -> torch.Tensor:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from cogfuse.core.settings import Settings
+from cogfuse.imaging.synthesis.tissues import CORTEX
 from cogfuse.preprocess.scans.effects import AugmentationSettings
 from cogfuse.preprocess.scans.settings import PreparationSettings
 from cogfuse.training.settings import TrainingSettings
@@ -15,6 +16,16 @@ MAX_TOKENS = 2048
 SSIM_WINDOW = 11
 # Over white matter's intensity: fluid, the cortex's outer edge, grey matter and white matter.
 TISSUE_LEVELS = (0.4, 0.6, 0.8, 1.0)
+# The segmenter's structures that make up each of its maps.
+MAPS = {
+    "fluid": ("fluid",),
+    "ventricles": ("ventricles",),
+    "cortex": (*CORTEX, "cerebellar_cortex"),
+    "medial_temporal": ("hippocampus", "amygdala"),
+    "deep_grey": ("thalamus", "caudate", "putamen", "pallidum"),
+    "white": ("white", "cerebellar_white", "brainstem", "diencephalon"),
+    "lesion": ("lesion",),
+}
 REGIONS_SHAPE, REGIONS_MM = (40, 48, 40), 4
 
 
@@ -65,6 +76,7 @@ class EncoderSettings(Settings):
     segmented: bool = False
     segmenter: dict[str, Any] | None = None
     regional: bool = False
+    rescanned: NonNegativeInt = 0
     rebuilt_share: float = Field(default=1, ge=0, le=1)
 
     @property
@@ -77,7 +89,7 @@ class EncoderSettings(Settings):
 
     @property
     def channels(self) -> int:
-        return len(TISSUE_LEVELS) if self.tissue_maps else 1
+        return len(MAPS) if self.segmented else len(TISSUE_LEVELS) if self.tissue_maps else 1
 
     @property
     def tokens(self) -> int:
@@ -85,9 +97,9 @@ class EncoderSettings(Settings):
 
     @property
     def suits_pretrained(self) -> bool:
-        """Its segmenter and its regions need the standard contrast, fine voxels and one field of view."""
+        """Its segmenter and its regions need the whole head, fine voxels and one field of view."""
         field = [side * self.input_mm / REGIONS_MM for side in self.input_shape]
-        fine = self.preparation.voxel_mm in (1, 2) and self.input_mm in (2, 4)
+        fine = self.preparation.whole_head and self.input_mm in (2, 4)
         return self.tissue_maps and fine and field == list(REGIONS_SHAPE)
 
     @model_validator(mode="after")
@@ -107,7 +119,6 @@ class EncoderSettings(Settings):
 class ShippedSettings(Settings):
     heads: int = Field(ge=4)
     held_out_every: int = Field(ge=2)
-    tolerance: PositiveFloat
     misfit: float = Field(ge=0)
     encoder: EncoderSettings
 

@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import nn
 
 from cogfuse.imaging.settings import TISSUE_LEVELS, EncoderSettings
-from cogfuse.preprocess.scans.cache import PreparedScan
-from cogfuse.preprocess.scans.contrast import WHITE_MATTER
 from cogfuse.preprocess.scans.separable import block_sums, smoothed
-from cogfuse.preprocess.scans.template import distance_from_brain
+from cogfuse.preprocess.scans.settings import WHITE_MATTER
+
+if TYPE_CHECKING:
+    from cogfuse.preprocess.scans.cache import PreparedScan
 
 FADE_MM = 4  # across the edge of the template's brain
 BLUR_REACH = 2.5  # standard deviations
@@ -35,6 +37,8 @@ class View(nn.Module):
         self.register_buffer("inside", torch.ones(settings.preparation.shape, dtype=torch.float16))
 
     def fitted_to_template(self) -> "View":
+        from cogfuse.preprocess.scans.template import distance_from_brain  # it loads SimpleITK
+
         distance = torch.from_numpy(distance_from_brain(self.settings.preparation.grid))
         self.inside.copy_((0.5 - distance / FADE_MM).clamp(0, 1))
         return self
@@ -43,7 +47,7 @@ class View(nn.Module):
     def stored_mm(self) -> float:
         return self.settings.preparation.voxel_mm
 
-    def stored(self, scan: PreparedScan) -> np.ndarray:
+    def stored(self, scan: "PreparedScan") -> np.ndarray:
         """What is loaded and augmented, as (channel, right, forward, up), in the cache's half precision."""
         return scan.voxels(np.float16)[None]
 

@@ -1,8 +1,8 @@
 """ViT-V-Net (Chen et al. 2021) as an autoencoder: a convolutional stem, a transformer and a convolutional decoder."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from itertools import pairwise
 
 import torch
@@ -60,6 +60,14 @@ class Tokenizer(nn.Module):
         self.blocks = nn.Sequential(*(block(proj_drop=settings.dropout) for _ in range(settings.layers)))
         # A last norm would hide how far a block lies from the mean brain.
         self.norm = nn.Identity() if settings.centred else nn.LayerNorm(settings.width)
+
+    def centre(self, brains: Iterable[torch.Tensor]) -> None:
+        """Registered brains are mostly alike. Without their mean, the network spends itself on how they differ."""
+        sums = reduce(torch.add, (torch.stack([brain, brain.square(), torch.ones_like(brain)]) for brain in brains))
+        mean, squares = sums[:2] / sums[2]
+        variance = (squares - mean.square()).mean().clamp(min=0)
+        self.mean_brain.copy_(mean)
+        self.spread.fill_(max(float(variance) ** 0.5, 0.01))
 
     def forward(self, brains: torch.Tensor) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """Tokens as (scan, place, channel), and the stem's maps from the finest to the coarsest."""

@@ -1,8 +1,6 @@
 """Pretrains the encoder by reconstruction, without labels, and measures it on people it has not learned from."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 from typing import cast
 
@@ -17,13 +15,14 @@ from cogfuse.core.models.manifest import Manifest
 from cogfuse.core.outputs import digest_of
 from cogfuse.core.progress import log, track
 from cogfuse.imaging.embedders import RegionalEmbedder, TokenEmbedder, seen
-from cogfuse.imaging.encoder import Encoder, shipped_encoder
+from cogfuse.imaging.encoder import EmbedderWeights, Encoder, shipped_encoder
+from cogfuse.imaging.faults import changes_by, with_faults
 from cogfuse.imaging.outliner import SegmentedView
 from cogfuse.imaging.pretraining.samples import Brains, split_scans
 from cogfuse.imaging.records import MODEL_NAME, PREPARATION_KEY, REAL_SCANS_KEY, PretrainingRecord
 from cogfuse.imaging.settings import SSIM_WINDOW, EncoderSettings
 from cogfuse.imaging.view import View
-from cogfuse.imaging.vit_v_net import Tokenizer, ViTVNet
+from cogfuse.imaging.vit_v_net import ViTVNet
 from cogfuse.preprocess.scans.augmentation import Augmentation
 from cogfuse.preprocess.scans.cache import PreparedScan
 from cogfuse.preprocess.scans.reading.finding import roster_of
@@ -89,7 +88,7 @@ class Pretraining:
         if self.start and settings.regional and _same_network(self.start.settings, settings):
             self.network = cast(RegionalEmbedder, self.start.embedder).network
         elif settings.network.centred:
-            centre(self.network.tokenizer, (seen(self.view, scan) for scan in self.training.scans))
+            self.network.tokenizer.centre(seen(self.view, scan) for scan in self.training.scans)
 
     def encoder(self, **facts: bool) -> Encoder:
         cohort, start = self.cohort, self.start and cast(RegionalEmbedder, self.start.embedder)
@@ -99,6 +98,8 @@ class Pretraining:
             else TokenEmbedder(self.view, self.network.tokenizer)
         )
         chosen = np.random.default_rng(self.settings.seed).permutation(len(self.scans))[:MAX_PCA_SCANS]
+        if isinstance(embedder, RegionalEmbedder) and self.settings.rescanned:
+            _damp_faults(embedder, list(self.scans["prepared"][chosen[: self.settings.rescanned]]))
         brains = ((seen(self.view, scan), scan.quality.size) for scan in self.scans["prepared"][chosen])
         embedder.fit_projection(brains, len(chosen))
         real = np.array([not is_simulated(Path(path)) for path in self.scans["scan"]])
@@ -117,7 +118,7 @@ class Pretraining:
                 **facts,
             },
         )
-        return Encoder(manifest, roster_of(cohort, self.given), settings, embedder)
+        return Encoder(manifest, roster_of(cohort, self.given), EmbedderWeights(settings, embedder.stored()))
 
 
 def pretrain(cohort: Cohort, settings: EncoderSettings, checkpoints: Path | None) -> Encoder:
@@ -145,23 +146,24 @@ def untrained(cohort: Cohort, settings: EncoderSettings) -> Encoder:
 def _segmenting(start: Encoder, settings: EncoderSettings, scans: list[PreparedScan]) -> View:
     with seeded(0):
         view = SegmentedView(settings)
-    view.outliner = cast(SegmentedView, start.embedder.view).outliner
+    view.network = cast(SegmentedView, start.embedder.view).network
     for scan in track(scans, "Segmenting scans", len(scans)):
         view.stored(scan)
     return view
 
 
+def _damp_faults(embedder: RegionalEmbedder, scans: list[PreparedScan]) -> None:
+    """Real heads answer to a fault a little differently from the synthetic ones of `pretrained`."""
+    view = cast(SegmentedView, embedder.view)
+    maps = [
+        torch.stack([*map(view.outlined, with_faults(torch.from_numpy(scan.head()), seed))])
+        for seed, scan in enumerate(track(scans, "Rescanning", len(scans)))
+    ]
+    embedder.damp(changes_by(view, torch.stack(maps)))
+
+
 def _same_network(first: EncoderSettings, second: EncoderSettings) -> bool:
     return (first.network, first.input_shape) == (second.network, second.input_shape)
-
-
-def centre(tokenizer: Tokenizer, brains: Iterable[torch.Tensor]) -> None:
-    """Registered brains are mostly alike. Without their mean, the network spends itself on how they differ."""
-    sums = reduce(torch.add, (torch.stack([brain, brain.square(), torch.ones_like(brain)]) for brain in brains))
-    mean, squares = sums[:2] / sums[2]
-    variance = (squares - mean.square()).mean().clamp(min=0)
-    tokenizer.mean_brain.copy_(mean)
-    tokenizer.spread.fill_(max(float(variance) ** 0.5, 0.01))
 
 
 def _strangers(scans: pd.DataFrame) -> list[PreparedScan]:

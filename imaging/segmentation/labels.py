@@ -11,7 +11,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from cogfuse.imaging.segmentation.outlines import TRUSTED_PARCELS, Maps
-from cogfuse.imaging.synthesis.tissues import CORTEX, OUTSIDE, PARCELS
+from cogfuse.imaging.synthesis.tissues import CORTEX, OUTSIDE, PARCELS, WHITE
 from cogfuse.preprocess.scans.reading.images import MILLIMETRES, files_of, is_image
 
 # Left and right. The lateral ventricle includes its temporal horn and choroid plexus, and the caudate the accumbens.
@@ -46,8 +46,8 @@ def label_voxels(found: Mapping[str, Maps], to_voxels: np.ndarray, shape: tuple[
     def on_scan(maps: Maps, share: np.ndarray, where: np.ndarray | None = None) -> tuple[Box, np.ndarray]:
         return _on_scan(share, share > FAINT if where is None else where, to_voxels @ maps.grid.affine, shape)
 
-    rough = {name: brain.of(name) for name in brain.structures if name not in (OUTSIDE, *PARCELS)}
-    rough["cortex"] = brain.of(*CORTEX)
+    rough = {name: brain.of(name) for name in brain.structures if name in CODES and name not in PARCELS}
+    rough |= {"cortex": brain.of(*CORTEX), "white": brain.of(*WHITE)}
     for name, maps in outlined.items():
         rough[name][brain.part(maps.grid)] = 0
     for name, share in rough.items():

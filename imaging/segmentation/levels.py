@@ -4,15 +4,15 @@ from functools import reduce
 
 import numpy as np
 
-from cogfuse.preprocess.scans.contrast import GREY_OVER_WHITE, level_white
+from cogfuse.imaging.segmentation.settings import GREY
+from cogfuse.preprocess.scans.contrast import level_white
 from cogfuse.preprocess.scans.grid import Grid
-
-GREY = 0.62
+from cogfuse.preprocess.scans.settings import GREY_OVER_WHITE
 
 
 def levelled(head: np.ndarray, grid: Grid) -> np.ndarray:
-    """`head` has 1 mm voxels, and fills the coarser `grid`. Without this, a flat scan reads as a tenth more brain."""
-    head, step = head.clip(min=0), int(grid.voxel_mm)
+    """`head` fills `grid`, perhaps with finer voxels. Without this, a flat scan reads as a tenth more brain."""
+    head, step = head.clip(min=0), len(head) // grid.shape[0]
     coarse = averaged(head, step)
     relative, power = level_white(coarse, grid)
     gain = np.divide(relative, coarse, out=np.zeros_like(coarse), where=coarse > 0)

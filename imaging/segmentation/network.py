@@ -8,9 +8,11 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from cogfuse.imaging.segmentation.settings import NetworkSettings
 from cogfuse.preprocess.scans.grid import Grid
+from cogfuse.preprocess.scans.separable import beside
 
 BRIGHTEST = 1.8  # over white matter's intensity
 INPUTS = 4
+BLEND_MM = 6  # on each side of the midline, where both hemispheres' answers count
 
 
 def build_network(settings: NetworkSettings) -> torch.nn.Module:
@@ -39,15 +41,30 @@ def fold_batch_norm(network: torch.nn.Module) -> None:
         block.conv2.conv, block.norm2 = fuse_conv_bn_eval(block.conv2.conv, block.norm2), torch.nn.Identity()
 
 
-def network_input(image: np.ndarray, grid: Grid, settings: NetworkSettings) -> torch.Tensor:
+def network_input(image: torch.Tensor, grid: Grid, settings: NetworkSettings) -> torch.Tensor:
     """The intensity, and each voxel's place in the network's box."""
     places = [
-        (along - sum(span) / 2) / (span[1] - span[0]) * 3
+        beside(image, (along - sum(span) / 2) / (span[1] - span[0]) * 3)
         for along, span in zip(grid.coordinates(), settings.box, strict=True)
     ]
-    channels = np.broadcast_arrays(4 * (image.clip(0, BRIGHTEST) - 0.6), *places)
-    return torch.from_numpy(np.stack(channels, dtype=np.float32))
+    return torch.stack(torch.broadcast_tensors(4 * (image.clamp(0, BRIGHTEST) - 0.6), *places))
 
 
 def channels_last(volumes: torch.Tensor) -> torch.Tensor:
     return volumes.contiguous(memory_format=torch.channels_last_3d)
+
+
+def both_sides(network: torch.nn.Module, image: torch.Tensor, settings: NetworkSettings) -> torch.Tensor:
+    """For an image on `settings.both_sides`: each structure's shares, and then the chance of being on the left."""
+    width, across = settings.grid.shape[0], settings.grid.coordinates()[0]
+    weights = beside(image, np.clip(0.5 - across / (2 * BLEND_MM), 0, 1)) if settings.box[0][1] else 1
+    values = image.new_zeros(len(settings.structures) + 1, *image.shape)
+    for mirrored in (False, True):
+        seen = network_input((image.flip(0) if mirrored else image)[:width], settings.grid, settings)
+        logits = network(channels_last(seen[None]))[0].float().contiguous()
+        found = torch.cat([logits[:-1].softmax(0), (-logits[-1:] if mirrored else logits[-1:]).sigmoid()]).mul_(weights)
+        if mirrored:
+            values[:, -width:] += found.flip(1)
+        else:
+            values[:, :width] += found
+    return values

@@ -28,7 +28,7 @@ from cogfuse.preprocess.scans.settings import PreparationSettings
 from cogfuse.preprocess.scans.template import load_template
 
 # Raise it with any change to the shipped weights, or to how they are applied. Volumes of two versions do not mix.
-VERSION = 1
+VERSION = 2
 TOOL = f"cogfuse {VERSION}"
 STANDARD_VOLUMES = ("hippocampus", "middle_temporal", "ventricles", "whole_brain", "icv")
 VOLUMES = (*STANDARD_VOLUMES, "amygdala", "hippocampus_left", "hippocampus_right")

@@ -9,14 +9,13 @@ import torch
 from scipy import ndimage
 
 from cogfuse.imaging.segmentation.levels import averaged, repeated
-from cogfuse.imaging.segmentation.network import build_network, channels_last, fold_batch_norm, network_input
+from cogfuse.imaging.segmentation.network import both_sides, build_network, fold_batch_norm
 from cogfuse.imaging.segmentation.outlines import Maps, part_of, without_islands
 from cogfuse.imaging.segmentation.saved import SHIPPED, read_settings
 from cogfuse.imaging.segmentation.settings import SegmenterSettings
 from cogfuse.training.weights import read_weights
 
 FAINTEST = 0.02  # smaller shares, summed over a large box, would add up to a volume
-BLEND_MM = 6  # on each side of the midline, where both hemispheres' answers count
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,8 @@ class Segmenter:
     def maps(self, name: str, image: np.ndarray) -> Maps:
         """One network's answer for an image on its grid `both_sides`."""
         own = self.settings.networks[name]
-        width, grid = own.grid.shape[0], own.both_sides
-        weights = np.clip(0.5 - own.grid.coordinates()[0] / (2 * BLEND_MM), 0, 1) if own.box[0][1] else 1
-        values = np.zeros((len(own.structures) + 1, *grid.shape), np.float32)
-        for step in (1, -1):
-            seen = network_input(image[::step][:width], own.grid, own)
-            logits = self.networks[name](channels_last(seen[None]))[0]
-            values[:-1, ::step][:, :width] += weights * logits[:-1].contiguous().softmax(0).numpy()
-            values[-1, ::step][:width] += weights * (step * logits[-1]).sigmoid().numpy()
-        return Maps(grid, own.structures, values[:-1], values[-1])
+        values = both_sides(self.networks[name], torch.from_numpy(np.ascontiguousarray(image)), own).numpy()
+        return Maps(own.both_sides, own.structures, values[:-1], values[-1])
 
 
 @cache

@@ -1,6 +1,6 @@
 """The settings of the recipe `segmenter`."""
 
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
@@ -11,6 +11,7 @@ from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.training.settings import TrainingSettings
 
 Span = tuple[int, int]
+GREY = 0.62  # over white matter's intensity, as the networks are shown it
 
 
 class NetworkSettings(Settings):
@@ -21,6 +22,7 @@ class NetworkSettings(Settings):
     filters: tuple[PositiveInt, ...] = Field(min_length=3)
     patch: tuple[PositiveInt, PositiveInt, PositiveInt]
     steps: PositiveInt
+    visits: Literal[1, 2] = 1  # of each head, in training
 
     @property
     def grid(self) -> Grid:

@@ -1,5 +1,6 @@
 """Trains the segmenter's networks on patches of synthetic heads, each of which is drawn once."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,64 +13,93 @@ from torch.nn import functional as F
 
 from cogfuse.core.errors import InputError
 from cogfuse.core.models.manifest import Manifest, write_manifest
-from cogfuse.core.outputs import Workspace, digest_of, file_digest, write_json
+from cogfuse.core.outputs import Workspace, digest_of, write_json
 from cogfuse.imaging.segmentation.network import build_network, channels_last, network_input
 from cogfuse.imaging.segmentation.saved import MODEL_NAME
-from cogfuse.imaging.segmentation.settings import NetworkSettings, SegmenterSettings
-from cogfuse.imaging.synthesis.anatomy import Anatomy, label_map_files, load_anatomies
-from cogfuse.imaging.synthesis.atlas import ATLAS_FILES
+from cogfuse.imaging.segmentation.settings import GREY, NetworkSettings, SegmenterSettings
+from cogfuse.imaging.synthesis.anatomy import Anatomy
 from cogfuse.imaging.synthesis.disease import Disease
 from cogfuse.imaging.synthesis.heads import Head, Shape
 from cogfuse.imaging.synthesis.scanner import Scanner
+from cogfuse.imaging.synthesis.sources import digest_of_anatomies, label_map_files, load_anatomies, names_of
 from cogfuse.imaging.synthesis.tissues import OUTSIDE, PARCELS, within
 from cogfuse.preprocess.scans.grid import Grid
+from cogfuse.training.devices import inference_device
 from cogfuse.training.loop import fit
 from cogfuse.training.task import Batch, Task
 from cogfuse.training.weights import seeded, write_weights
 
-VALIDATION_PATCHES = 18
-NORM_BATCHES = 100
+VALIDATION_PATCHES = 48
+NORM_BATCHES = 60
 ANYWHERE = 0.12  # the share of patches that are not placed on a structure
 SCATTER = 0.2  # of a patch's centre round its structure, in patches
+NEW_SCANNER = 0.5  # the share of second visits
 SMALLEST_HIPPOCAMPUS = 0.5  # of the other side's; less is taken for a fault in the label map
 DICE_SMOOTHING = 20  # voxels
-SIDE_WEIGHT = 0.5
+SIDE_WEIGHT, DICE_WEIGHT, AMOUNTS_WEIGHT = 0.2, 0.4, 25
+AMOUNTS_SIDE = 8  # voxels
+CHANGE_VOXELS = 300  # an error of this many, in the change between two visits, adds 1 to the loss
+# The mean and standard deviation of the logarithm. Fluid darkens the template's grey matter, which lowers the power.
+POWER_ERROR, WHITE_ERROR = (-0.05, 0.17), (0.02, 0.045)
 
 
 class Patches:
-    def __init__(self, anatomies: Sequence[Anatomy], settings: NetworkSettings, count: int) -> None:
-        self.settings, self.count = settings, count
-        self.hemispheres = [(anatomy, mirrored) for anatomy in anatomies for mirrored in _sound_sides(anatomy)]
+    """A batch is only seeds. The patches are painted on the device that learns from them."""
+
+    def __init__(
+        self, anatomies: Sequence[Anatomy], settings: NetworkSettings, count: int, held_out: bool = False
+    ) -> None:
+        self.settings, self.count, self.held_out = settings, count, held_out
         sought = [settings.outlines] if settings.outlines else [settings.structures[1:]] * 3 + [PARCELS, [OUTSIDE]]
-        self.sought = [within(*structures) for structures in sought]
+        self.hemispheres = [
+            (anatomy, mirrored, [anatomy.landmarks[0][within(*names)[anatomy.landmarks[1]]] for names in sought])
+            for anatomy in anatomies
+            for mirrored in _sound_sides(anatomy)
+        ]
 
     def __len__(self) -> int:
         return self.count
 
     def batch(self, indices: np.ndarray, rng: np.random.Generator) -> Batch:
-        patches = [self._patch(rng) for _ in indices]
-        return {name: torch.stack([patch[name] for patch in patches]) for name in patches[0]}
-
-    def _patch(self, rng: np.random.Generator) -> Batch:
-        anatomy, mirrored = self.hemispheres[rng.integers(len(self.hemispheres))]
-        grid = self._grid(anatomy, rng)
-        head = Head.of(anatomy, grid, Disease.draw(rng), replace(Shape.draw(rng), mirrored=mirrored))
         return {
-            "input": network_input(Scanner.draw(rng).scan(head), grid, self.settings),
-            "shares": torch.from_numpy(head.shares(self.settings.structures)),
-            "left": torch.from_numpy(head.left.mean(0, np.float32)),
+            "seeds": torch.from_numpy(rng.integers(2**62, size=len(indices))),
+            "held_out": torch.tensor(self.held_out),
         }
 
-    def _grid(self, anatomy: Anatomy, rng: np.random.Generator) -> Grid:
-        places, tissues = anatomy.landmarks
+    def painted(self, seeds: torch.Tensor, device: torch.device) -> Batch:
+        """A seed's visits lie side by side, and differ only in the disease and perhaps the scanner."""
+        visits = itertools.product(seeds.tolist(), range(self.settings.visits))
+        patches = [self._patch(np.random.default_rng(seed), visit, device) for seed, visit in visits]
+        return {name: torch.stack([patch[name] for patch in patches]) for name in patches[0]}
+
+    def _patch(self, rng: np.random.Generator, visit: int, device: torch.device) -> Batch:
+        anatomy, mirrored, sought = self.hemispheres[rng.integers(len(self.hemispheres))]
+        grid = self._grid(sought[rng.integers(len(sought))], rng)
+        course = (disease := Disease.draw(rng)), disease.later(rng)
+        head = Head.of(anatomy, grid, course[visit], replace(Shape.draw(rng), mirrored=mirrored), device=device)
+        scanners = rng.integers(2**62, size=2)
+        scanner = scanners[visit * (rng.random() < NEW_SCANNER)]
+        return {
+            "input": network_input(levelled_scan(head, np.random.default_rng(scanner)), grid, self.settings),
+            "shares": head.shares(self.settings.structures),
+            "left": head.left.mean(0, dtype=torch.float32),
+        }
+
+    def _grid(self, places: np.ndarray, rng: np.random.Generator) -> Grid:
         low, high = np.transpose(self.settings.box)
         sides = np.multiply(self.settings.patch, self.settings.voxel_mm)
-        found = np.flatnonzero(self.sought[rng.integers(len(self.sought))].take(tissues))
         centre = np.asarray(rng.uniform(low, high))
-        if len(found) and rng.random() > ANYWHERE:
-            x, y, z = places[rng.choice(found)]
+        if len(places) and rng.random() > ANYWHERE:
+            x, y, z = places[rng.integers(len(places))]
             centre = rng.normal((-abs(x), y, z), SCATTER * sides)
         return Grid(self.settings.voxel_mm, self.settings.patch, tuple(centre.clip(low + sides / 2, high - sides / 2)))
+
+
+def levelled_scan(head: Head, rng: np.random.Generator) -> torch.Tensor:
+    """On any scanner, and then given the standard contrast, with the errors that levelling makes on real scans."""
+    scanner = Scanner.draw(rng)
+    power = np.log(GREY) / (scanner.gamma * np.log(scanner.grey)) * np.exp(rng.normal(*POWER_ERROR))
+    return np.exp(rng.normal(*WHITE_ERROR)) * scanner.scan(head) ** float(power)
 
 
 def _sound_sides(anatomy: Anatomy) -> list[bool]:
@@ -80,22 +110,39 @@ def _sound_sides(anatomy: Anatomy) -> list[bool]:
 
 
 class Outlining(Task):
-    """Cross-entropy keeps probabilities true to partial volumes, and the logarithm of Dice finds small structures."""
+    """Cross-entropy keeps probabilities true to partial volumes, and the logarithm of Dice finds small structures.
+
+    Neither minds a slight error that is the same along a whole surface. A volume does, so blocks' amounts count too.
+    A network that is right on average still leans towards usual anatomy, and reads half of a person's loss. So where
+    there are two visits, the change between them counts as well.
+    """
 
     def __init__(self, module: torch.nn.Module, training: Patches, validation: Patches) -> None:
         super().__init__(module, training, validation)
+        self.patches, self.visits = (training, validation), training.settings.visits
+        self.outlined = [*map(training.settings.structures.index, training.settings.outlines)]
         self.dice = DiceLoss(
             batch=True, soft_label=True, reduction="none", smooth_nr=DICE_SMOOTHING, smooth_dr=DICE_SMOOTHING
         )
+
+    def on_device(self, batch: Batch, device: torch.device) -> Batch:
+        return self.patches[int(batch["held_out"])].painted(batch["seeds"], device)
 
     def measures(self, module: torch.nn.Module, batch: Batch) -> dict[str, torch.Tensor]:
         logits, shares = module(channels_last(batch["input"])).contiguous().float(), batch["shares"]
         structures, left = logits.split([shares.shape[1], 1], 1)
         logarithms = structures.log_softmax(1)
         entropy = -(shares * logarithms).sum(1).mean((1, 2, 3))
-        dice = (1 - self.dice(logarithms.exp(), shares)).expand(len(shares), -1, -1, -1, -1).flatten(1)
+        found = logarithms.exp()
+        amounts = F.avg_pool3d(found - shares, AMOUNTS_SIDE).square().sum(1).mean((1, 2, 3))
+        dice = (1 - self.dice(found, shares)).expand(len(shares), -1, -1, -1, -1).flatten(1)
         side = F.binary_cross_entropy_with_logits(left[:, 0], batch["left"], 1 - shares[:, 0], reduction="none")
-        return {"loss": entropy - dice.log().mean(1) + SIDE_WEIGHT * side.mean((1, 2, 3)), "dice": dice.mean(1)}
+        loss = entropy - DICE_WEIGHT * dice.log().mean(1) + SIDE_WEIGHT * side.mean((1, 2, 3))
+        errors = (found - shares).sum((2, 3, 4))[:, self.outlined].unflatten(0, (-1, self.visits))
+        change = (errors[:, -1] - errors[:, 0]).abs().sum(1) / CHANGE_VOXELS
+        each = {"loss": loss + AMOUNTS_WEIGHT * amounts, "dice": dice.mean(1), "amounts": amounts}
+        means = {name: values.view(-1, self.visits).mean(1) for name, values in each.items()}
+        return means | {"loss": means["loss"] + change, "change": change}
 
 
 def held_out(count: int, settings: SegmenterSettings) -> range:
@@ -109,30 +156,31 @@ def train_network(
     own, kept = settings.networks[name], held_out(len(anatomies), settings)
     count = math.ceil(own.steps / settings.training.epochs) * settings.training.batch_size
     training = Patches([anatomy for number, anatomy in enumerate(anatomies) if number not in kept], own, count)
-    validation = Patches([anatomies[number] for number in kept], own, VALIDATION_PATCHES)
+    validation = Patches([anatomies[number] for number in kept], own, VALIDATION_PATCHES, held_out=True)
     with seeded(settings.seed):
         network = build_network(own)
     history = fit(Outlining(network, training, validation), settings.training, settings.seed, name, checkpoints)
     # Training leaves each norm with the statistics of its last few patches, and volumes would carry their luck.
-    rng, samples = np.random.default_rng([settings.seed, 3]), np.arange(settings.training.batch_size)
-    batches = (channels_last(training.batch(samples, rng)["input"]) for _ in range(min(own.steps, NORM_BATCHES)))
-    torch.optim.swa_utils.update_bn(batches, network)
-    return network, history
+    shape, device = (min(own.steps, NORM_BATCHES), settings.training.batch_size), inference_device()
+    seeds = torch.from_numpy(np.random.default_rng([settings.seed, 3]).integers(2**62, size=shape))
+    batches = (channels_last(training.painted(row, device)["input"]) for row in seeds)
+    torch.optim.swa_utils.update_bn(batches, network.to(device))
+    return network.cpu(), history
 
 
-def train_segmenter(label_maps: Path, atlas: Path, settings: SegmenterSettings, workspace: Workspace) -> None:
+def train_segmenter(label_maps: Path, atlas: Path | None, settings: SegmenterSettings, workspace: Workspace) -> None:
     """Write every network, the manifest, and each epoch's measures on the label maps that were held out."""
     files = label_map_files(label_maps)
     if len(files) < 2:
         raise InputError(f"{label_maps} holds one label map. Give at least two, since one is kept for measuring.")
     anatomies, histories = load_anatomies(files, atlas), {}
-    sources = digest_of(*map(file_digest, [*files, *(atlas / name for name in ATLAS_FILES)]))
+    sources = digest_of_anatomies(anatomies)
     for name, own in settings.networks.items():
         checkpoints = workspace.checkpoints / digest_of(sources, settings.held_out_every, own.model_dump())[:16]
         network, histories[name] = train_network(name, anatomies, settings, checkpoints)
         (workspace.folder / name).mkdir()
-        write_weights(network, workspace.folder / name)
-    kept = [files[number].name for number in held_out(len(files), settings)]
+        write_weights(network.half(), workspace.folder / name)
+    kept = [names_of(files)[number] for number in held_out(len(files), settings)]
     manifest = Manifest(
         model=MODEL_NAME,
         settings=settings.model_dump(mode="json"),

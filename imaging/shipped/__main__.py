@@ -14,8 +14,10 @@ from cogfuse.core.settings import load_settings
 from cogfuse.imaging.segmentation.settings import SegmenterSettings
 from cogfuse.imaging.settings import ShippedSettings
 
-LabelMaps = Annotated[Path, Argument(help="A folder of whole-head label maps at 1 mm, in FreeSurfer's codes.")]
-Atlas = Annotated[Path, Argument(help="The folder of the CerebrA atlas and its template.")]
+LabelMaps = Annotated[
+    Path, Argument(help="Whole-head label maps at 1 mm in FreeSurfer's codes, or what `pack` made of them.")
+]
+Atlas = Annotated[Path | None, Argument(help="The folder of the CerebrA atlas. Packed label maps need none.")]
 Out = Annotated[Path, Option(help="The folder to write.")]
 ConfigName = Annotated[str | None, Option("--config", help="A YAML file of settings, or a name such as gpu.")]
 Changes = Annotated[list[str] | None, Option("--set", help="Change one setting. May be repeated.")]
@@ -29,8 +31,18 @@ def _options() -> None:
 
 
 @app.command()
+def pack(label_maps: LabelMaps, out: Out, atlas: Atlas = None) -> None:
+    """Register the label maps and write them small. From those, `segmenter` needs no library that reads scans."""
+    check_folder_is_free(out, False, [label_maps, atlas])
+    from cogfuse.imaging.synthesis import sources
+
+    with result_folder(out, overwrite=False) as workspace:
+        sources.pack(sources.label_map_files(label_maps), atlas, workspace.folder)
+
+
+@app.command()
 def segmenter(
-    label_maps: LabelMaps, atlas: Atlas, out: Out, config: ConfigName = None, changes: Changes = None
+    label_maps: LabelMaps, out: Out, atlas: Atlas = None, config: ConfigName = None, changes: Changes = None
 ) -> None:
     """Train the segmenter's three networks."""
     settings = load_settings(SegmenterSettings, "segmenter", config, changes or ())
@@ -42,11 +54,13 @@ def segmenter(
 
 
 @app.command()
-def encoder(label_maps: LabelMaps, atlas: Atlas, out: Out, config: ConfigName = None, changes: Changes = None) -> None:
+def encoder(
+    label_maps: LabelMaps, out: Out, atlas: Atlas = None, config: ConfigName = None, changes: Changes = None
+) -> None:
     """Train the image encoder `pretrained`."""
     settings = load_settings(ShippedSettings, "shipped-encoder", config, changes or ())
     check_folder_is_free(out, False, [label_maps, atlas])
-    from cogfuse.imaging.pretraining.synthetic import train_shipped
+    from cogfuse.imaging.shipped.pretraining import train_shipped
 
     with result_folder(out, overwrite=False) as workspace:
         train_shipped(label_maps, atlas, settings, workspace.checkpoints).write(workspace.folder)

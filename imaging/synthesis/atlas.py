@@ -8,12 +8,12 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from cogfuse.imaging.synthesis.sources import ATLAS_FILES
 from cogfuse.imaging.synthesis.tissues import NAMES
 from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.reading.images import Volume
 from cogfuse.preprocess.scans.template import blurred, itk_image
 
-ATLAS_FILES = ("mni_icbm152_CerebrA_tal_nlin_sym_09c.nii.gz", "mni_icbm152_t1bet_tal_nlin_sym_09c.nii.gz")
 # The atlas numbers the right hemisphere from 1, and the left from 52.
 SIDE = 51
 PARCEL_CODES = {"entorhinal": 36, "fusiform": 24, "middle_temporal": 28}

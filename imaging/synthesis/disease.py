@@ -1,6 +1,6 @@
 """Ageing and Alzheimer-like change of known size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,8 @@ from cogfuse.imaging.synthesis.anatomy import INNER_BIT, RANKS, TISSUE_BIT
 from cogfuse.imaging.synthesis.tissues import CORTEX, NAMES, numbers
 
 MEDIAL = ("hippocampus", "amygdala")
+# The range of a further loss by a later visit. Below 0 there is none.
+LOSSES = {"hippocampus": (-0.05, 0.25), "amygdala": (-0.15, 0.15), "entorhinal": (-0.12, 0.12), "cortex": (-0.08, 0.08)}
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,10 @@ class Disease:
     fusiform: float = 0
     middle_temporal: float = 0
     cortex: float = 0  # the rest of it
+    cerebellar_cortex: float = 0
     lesions: float = 0  # the share of white matter that darkens
     ventricle_mm: float = 0  # how far their walls move out at most; beyond 5 the head may fold
+    patchiness: float = 0  # how each share varies from place to place: the standard deviation of its logarithm
 
     @classmethod
     def of(cls, ageing: float = 0, alzheimer: float = 0) -> Self:
@@ -34,6 +38,7 @@ class Disease:
             fusiform=0.13 * ageing + 0.17 * alzheimer,
             middle_temporal=0.15 * ageing + 0.2 * alzheimer,
             cortex=0.16 * ageing + 0.1 * alzheimer,
+            cerebellar_cortex=0.08 * ageing,
             lesions=0.04 * ageing**2,
             ventricle_mm=2.5 * ageing + 2 * alzheimer,
         )
@@ -43,17 +48,27 @@ class Disease:
         """Often mild, and with each change scattered, so that none can be told from the others."""
         typical = cls.of(*rng.uniform(-0.7, 1, 2).clip(min=0))
         changes = {name: size * rng.uniform(0.3, 1.3) for name, size in vars(typical).items()}
-        changes["hippocampus"] += 0.2 * max(0, rng.uniform(-3, 1))
+        changes["hippocampus"] += 0.3 * max(0, rng.uniform(-1.2, 1))
+        changes["amygdala"] += 0.2 * max(0, rng.uniform(-3, 1))
+        thinning = 0.2 * max(0, rng.uniform(-2, 1))
+        changes |= {name: changes[name] + thinning for name in CORTEX}
+        changes["patchiness"] = rng.uniform(0, 0.5)
         changes["lesions"] += 0.1 * max(0, rng.uniform(-5, 1))
         changes["ventricle_mm"] += rng.uniform(-0.8, 0.3)
         return cls(**changes)
 
+    def later(self, rng: np.random.Generator) -> Self:
+        """Each structure goes its own way, so that one's loss is no sign of another's."""
+        return replace(
+            self, **{name: getattr(self, name) + max(0, rng.uniform(*span)) for name, span in LOSSES.items()}
+        )
+
     def tissues(self) -> np.ndarray:
-        """For each value that a voxel of an `Anatomy` can have, its tissue under this disease."""
+        """For each value of the lowest 16 bits of an `Anatomy`'s voxel, its tissue under this disease."""
         table = np.repeat(np.arange(len(NAMES), dtype=np.uint8), 1 << TISSUE_BIT).reshape(
             len(NAMES), 2, 2, 1 << INNER_BIT
         )
-        for name in (*CORTEX, *MEDIAL):
+        for name in (*CORTEX, *MEDIAL, "cerebellar_cortex"):
             left_behind = numbers("fluid", "temporal_horn" if name in MEDIAL else "fluid")
             table[NAMES.index(name), ..., : round(getattr(self, name) * RANKS)] = np.array(left_behind)[:, None]
         table[NAMES.index("white"), ..., : round(self.lesions * RANKS)] = NAMES.index("lesion")

@@ -9,16 +9,21 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
-from cogfuse.imaging.synthesis.anatomy import RANKS, RIGHT_BIT, SPARSE, Anatomy
+from cogfuse.imaging.synthesis.anatomy import BORDER_BIT, BORDERS, CORTEX_BIT, RANKS, RIGHT_BIT, Anatomy
 from cogfuse.imaging.synthesis.disease import Disease
-from cogfuse.imaging.synthesis.tissues import STRUCTURES, classes_of
+from cogfuse.imaging.synthesis.fields import Fields
+from cogfuse.imaging.synthesis.tissues import CORTEX, NAMES, STRUCTURES, classes_of
 from cogfuse.preprocess.scans.grid import BRAIN_CENTRE, Grid
-from cogfuse.preprocess.simulation.fields import noise_of_grain
+from cogfuse.preprocess.scans.separable import beside
 
+CPU = torch.device("cpu")
 # Where a voxel is probed, in its own widths. No two probes share a coordinate, so an edge can fall in eight places.
 PROBES = (np.array([[0, 1, 2, 3, 4, 5, 6, 7], [2, 5, 0, 7, 3, 6, 1, 4], [1, 6, 4, 2, 7, 0, 5, 3]]).T - 3.5) / 8
 # The grain and the largest standard deviation of each random warp, in millimetres.
-WARPS = ((32, 2.2), (11, 0.8))
+WARPS = ((45, 2.2), (18, 1.7), (8, 0.75), (3.5, 0.25))
+PATCH_GRAIN_MM = 14  # of disease
+BORDER_GRAIN_MM = 25
+FIRM_BORDER = 0.62  # a voxel with more of the other tissue round it than this is the first to change sides
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,8 @@ class Shape:
     scales: tuple[float, ...] = (1, 1, 1)
     shift_mm: tuple[float, ...] = (0, 0, 0)
     warp: float = 0  # from 0 to 1
-    seed: int = 0  # of the warp
+    thickening: float = 0  # how far the cortex reaches into the white matter; 0.2 is about a quarter of a millimetre
+    seed: int = 0  # of the warp, and of how thickening and disease vary from place to place
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> Self:
@@ -38,9 +44,10 @@ class Shape:
         return cls(
             mirrored=bool(rng.integers(2)),
             degrees=tuple(rng.normal(0, (2.5, 1.5, 1.5))),
-            scales=tuple(np.exp(rng.normal(0, 0.015) + rng.normal(0, 0.02, 3))),
+            scales=tuple(np.exp(rng.normal(0, 0.025) + rng.normal(0, 0.022, 3))),
             shift_mm=tuple(rng.normal(0, (0.8, 1.5, 1.5))),
-            warp=rng.uniform(0.2, 1),
+            warp=rng.uniform(0.1, 1),
+            thickening=rng.normal(0, 0.16),
             seed=int(rng.integers(2**31)),
         )
 
@@ -56,55 +63,85 @@ class Shape:
 
 @dataclass(frozen=True)
 class Head:
-    """The arrays are (probes, x, y, z), so that a voxel can hold several tissues."""
+    """The tensors are (probes, x, y, z), so that a voxel can hold several tissues."""
 
     grid: Grid
-    tissues: np.ndarray
-    ranks: np.ndarray
-    left: np.ndarray
+    tissues: torch.Tensor
+    ranks: torch.Tensor
+    left: torch.Tensor
     size: float  # the label map's own cubic millimetres in one of the grid's
 
     @classmethod
-    def of(cls, anatomy: Anatomy, grid: Grid, disease: Disease, shape: Shape, probes: int = len(PROBES)) -> Self:
+    def of(
+        cls,
+        anatomy: Anatomy,
+        grid: Grid,
+        disease: Disease,
+        shape: Shape,
+        probes: int = len(PROBES),
+        device: torch.device = CPU,
+    ) -> Self:
         """`grid` is in template space. One probe a voxel is quickest, and gives no partial volumes."""
-        matrix = anatomy.to_voxels @ shape.matrix @ grid.affine
-        indices = np.indices(grid.shape, np.float32, sparse=True)
-        places = np.stack([sum(map(np.multiply, row[:3], indices), row[3]) for row in matrix[:3].astype(np.float32)])
-        rng = np.random.default_rng(shape.seed)
-        for grain, reach in WARPS if shape.warp else ():
-            for axis in places:
-                axis += shape.warp * reach * noise_of_grain(rng, grid.shape, grain / grid.voxel_mm)
-        if disease.ventricle_mm:
-            places += disease.ventricle_mm * _growth_at(anatomy, places)
-        offsets = PROBES[:probes] @ matrix[:3, :3].T * (probes > 1) + 0.5
-        voxels = np.stack([_read(anatomy.voxels, places, offset) for offset in offsets.tolist()])
+        fields, matrix = Fields(grid, shape.seed, device), anatomy.to_voxels @ shape.matrix @ grid.affine
+        voxels = _probed(anatomy, matrix, fields, shape.warp, disease.ventricle_mm, probes)
+        ranks = voxels & (RANKS - 1)
+        entries = voxels & ((1 << CORTEX_BIT) - 1)
+        unevenness = fields.smooth(PATCH_GRAIN_MM)
+        if disease.patchiness:
+            entries += (ranks * (disease.patchiness * unevenness).exp()).clamp_(max=RANKS - 1).int() - ranks
+        tissues = looked_up(disease.tissues(), entries).int()
+        if shape.thickening:
+            tissues = _thickened(tissues, voxels, shape.thickening + 0.1 * fields.smooth(BORDER_GRAIN_MM))
         left = (voxels & (1 << RIGHT_BIT) > 0) == shape.mirrored
-        size = abs(np.linalg.det(matrix)) / grid.voxel_mm**3
-        return cls(grid, disease.tissues().take(voxels), (voxels & (RANKS - 1)).astype(np.uint8), left, size)
+        return cls(grid, tissues, ranks, left, abs(np.linalg.det(matrix)) / grid.voxel_mm**3)
 
-    def shares(self, structures: Sequence[str]) -> np.ndarray:
+    def shares(self, structures: Sequence[str]) -> torch.Tensor:
         """(structures, x, y, z): the share of each voxel that each fills. The first takes all that is not listed."""
-        classes = classes_of(structures).astype(np.uint8).take(self.tissues)
-        counts = [(classes == number).view(np.uint8).sum(0, np.uint8) for number in range(len(structures))]
-        return np.stack(counts).astype(np.float32) / len(classes)
+        classes = looked_up(classes_of(structures), self.tissues)
+        shares = torch.zeros(len(structures), *self.grid.shape, device=classes.device)
+        return shares.scatter_add_(0, classes, shares.new_full((), 1 / len(classes)).expand(classes.shape))
 
     def volumes(self) -> dict[str, float]:
         """Of each structure, in the label map's own cubic millimetres."""
-        counts = sum(np.bincount(probe.ravel(), minlength=len(classes_of(STRUCTURES))) for probe in self.tissues)
+        counts = self.tissues.flatten().bincount(minlength=len(NAMES)).cpu().numpy()
         voxel = self.size * self.grid.voxel_mm**3 / len(self.tissues)
         return dict(zip(STRUCTURES, (voxel * np.bincount(classes_of(STRUCTURES), counts)).tolist(), strict=True))
 
 
-def _growth_at(anatomy: Anatomy, places: np.ndarray) -> np.ndarray:
-    sides = SPARSE * torch.tensor(anatomy.growth.shape[1:])
+def looked_up(table: np.ndarray, entries: torch.Tensor) -> torch.Tensor:
+    values = torch.from_numpy(table).to(entries.device, non_blocking=True)
+    return values.index_select(0, entries.flatten()).view(entries.shape)
+
+
+def _probed(
+    anatomy: Anatomy, matrix: np.ndarray, fields: Fields, warp: float, ventricle_mm: float, probes: int
+) -> torch.Tensor:
+    """The anatomy's voxel at each probe. `matrix` takes the grid's indices to the anatomy's."""
+    (voxels, growth), shape = anatomy.on(fields.device), fields.grid.shape
     # grid_sample takes places from -1 to 1, with the last axis first.
-    grid = ((torch.from_numpy(places).movedim(0, -1) + 0.5) * (2 / sides) - 1).flip(-1)
-    return F.grid_sample(torch.from_numpy(anatomy.growth)[None], grid[None], align_corners=False)[0].numpy()
+    scales = 2 / np.array(anatomy.voxels.shape)[::-1]
+    steps, start = matrix[2::-1, :3].T * scales, (matrix[2::-1, 3] + 0.5) * scales - 1
+    x, y, z = (beside(growth, np.arange(side)[:, None] * step) for side, step in zip(shape, steps, strict=True))
+    places = (x + beside(growth, start))[:, None, None] + y[:, None] + z
+    per_voxel = beside(growth, scales)
+    if warp:
+        shifts = torch.stack([reach * fields.smooth(grain, 3) for grain, reach in WARPS]).sum(0)
+        places.addcmul_(shifts.movedim(0, -1), per_voxel, value=warp)
+    if ventricle_mm:
+        shifts = F.grid_sample(growth[None], places[None], align_corners=False)[0]
+        places.addcmul_(shifts.flip(0).movedim(0, -1), per_voxel, value=ventricle_mm)
+    offsets = beside(growth, PROBES[:probes] @ steps * (probes > 1))
+    probed = (places + offsets[:, None, None, None]).flatten(0, 1)
+    return (
+        F.grid_sample(voxels[None], probed[None], "nearest", "border", align_corners=False).view(probes, *shape).int()
+    )
 
 
-def _read(voxels: np.ndarray, places: np.ndarray, offset: list[float]) -> np.ndarray:
-    flat = np.zeros(places.shape[1:], np.int32)
-    for axis, shift, side in zip(places, offset, voxels.shape, strict=True):
-        flat *= side
-        flat += (axis + shift).clip(0, side - 1).astype(np.int32)
-    return voxels.take(flat)
+def _thickened(tissues: torch.Tensor, voxels: torch.Tensor, thickening: torch.Tensor) -> torch.Tensor:
+    """Moves the edge between the cortex and the white matter, so that no one thickness comes to be expected."""
+    first, white = NAMES.index(CORTEX[0]), NAMES.index("thin_white")
+    loose = (voxels >> BORDER_BIT) > BORDERS * (FIRM_BORDER - thickening.abs()).clamp(min=0.1)
+    was_cortex = (tissues >= first) & (tissues < first + len(CORTEX))
+    was_white = (tissues == white) | (tissues == NAMES.index("white"))
+    tissues = torch.where(loose & was_white & (thickening > 0), first + (voxels >> CORTEX_BIT & 3), tissues)
+    return tissues.masked_fill_(loose & was_cortex & (thickening < 0), white)

@@ -39,14 +39,14 @@ TISSUES = {
     "ventricle": Tissue("ventricles", (4, 43), (-1, -1), 0.02),
     "temporal_horn": Tissue("ventricles", (5, 44), (-1, -0.7), 0.06),
     "choroid_plexus": Tissue("ventricles", (31, 63, 136, 137, 163, 164), (-0.9, 0), 0.15),
-    "white": Tissue("white", (2, 41), (1, 1), 0.04),
+    "white": Tissue("white", (2, 41), (1, 1), 0.05),
     "thin_white": Tissue("white", (), (0.6, 1), 0.06),
-    "lesion": Tissue("white", (25, 57, 77), (-0.5, 0.6), 0.1),
-    "cortex": Tissue("cortex", (3, 42), (0, 0), 0.06),
+    "lesion": Tissue("lesion", (25, 57, 77), (-0.5, 0.6), 0.1),
+    "cortex": Tissue("cortex", (3, 42), (0, 0), 0.07),
     "entorhinal": Tissue("entorhinal", (), (-0.1, 0.1), 0.06),
     "fusiform": Tissue("fusiform", (), (-0.03, 0.05), 0.06),
     "middle_temporal": Tissue("middle_temporal", (), (-0.03, 0.03), 0.06),
-    "hippocampus": Tissue("hippocampus", (17, 53), (-0.08, 0.22), 0.08),
+    "hippocampus": Tissue("hippocampus", (17, 53), (-0.1, 0.25), 0.1),
     "amygdala": Tissue("amygdala", (18, 54), (-0.05, 0.25), 0.05),
     "thalamus": Tissue("thalamus", (10, 49), (0.35, 0.85), 0.07),
     "caudate": Tissue("caudate", (11, 50), (0.05, 0.45), 0.04),
@@ -63,6 +63,7 @@ NAMES = list(TISSUES)
 STRUCTURES = list(dict.fromkeys(tissue.structure for tissue in TISSUES.values()))
 PARCELS = ("entorhinal", "fusiform", "middle_temporal")
 CORTEX = ("cortex", *PARCELS)
+WHITE = ("white", "lesion")
 
 
 def numbers(*names: str) -> list[int]:
@@ -75,7 +76,7 @@ def within(*structures: str) -> np.ndarray:
 
 
 def classes_of(structures: Sequence[str]) -> np.ndarray:
-    """For each tissue, its place in `structures`. A parcel that is not listed is cortex, and all else is the first."""
+    """For each tissue, its place in `structures`. An unlisted parcel is cortex, a lesion white, and the rest first."""
     places = {name: place for place, name in enumerate(structures)}
-    places = dict.fromkeys(PARCELS, places.get("cortex", 0)) | places
+    places = dict.fromkeys(PARCELS, places.get("cortex", 0)) | {"lesion": places.get("white", 0)} | places
     return np.array([places.get(tissue.structure, 0) for tissue in TISSUES.values()])

@@ -10,9 +10,9 @@ from scipy.interpolate import BSpline
 from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
-from cogfuse.preprocess.scans.contrast import WHITE_MATTER
 from cogfuse.preprocess.scans.effects import ANATOMY, AugmentationSettings
 from cogfuse.preprocess.scans.separable import along_axes, beside, ghosted, smoothed
+from cogfuse.preprocess.scans.settings import WHITE_MATTER
 
 ELASTIC_KNOTS = 7
 SPLINE_DEGREE = 3

@@ -2,7 +2,8 @@
 
 import os
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,16 +19,16 @@ from cogfuse.core.outputs import digest_of, whole_file
 from cogfuse.core.parallel import Lost, Needs, Threads, Workers
 from cogfuse.core.progress import log, track
 from cogfuse.preprocess.scans.exclusions import LIST_VARIABLE, lists_for
+from cogfuse.preprocess.scans.folders import CACHE_VARIABLE, cache_folder
 from cogfuse.preprocess.scans.preparation import one_thread_each, prepare_head
 from cogfuse.preprocess.scans.quality import Quality
 from cogfuse.preprocess.scans.reading.headers import excluded_scans, scan_digest
 from cogfuse.preprocess.scans.reading.images import READING_VERSION, Volume, read_scan
 from cogfuse.preprocess.scans.reading.subjects import NORMALISED_FIRST, RAW_FIRST, freesurfer_volume, talairach
-from cogfuse.preprocess.scans.settings import PreparationSettings
+from cogfuse.preprocess.scans.settings import WHITE_MATTER, PreparationSettings
 from cogfuse.preprocess.scans.template import load_template
 
 MAX_LISTED = 10
-CACHE_VARIABLE = "COGFUSE_CACHE"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,26 @@ class PreparedScan:
     quality: Quality
 
     def voxels(self, dtype: type = np.float32) -> np.ndarray:
-        return load_file(self.entry)["voxels"].astype(dtype, copy=False)
+        return self._array("voxels").astype(dtype, copy=False)
+
+    def head(self) -> np.ndarray:
+        """It has part of the face, so it is for the segmenter and never for a picture. White matter is 1."""
+        return self._array("head").astype(np.float32) / WHITE_MATTER
+
+    def derived(self, key: object, make: Callable[[], np.ndarray]) -> np.ndarray:
+        """What `make` gives, which is cached too. `key` is all that it depends on, but for this scan."""
+        file = self.entry.with_stem(digest_of(self.entry.stem, key))
+        with suppress(OSError, SafetensorError):
+            return load_file(file)["values"]
+        values = make()
+        with whole_file(file) as temporary:
+            temporary.write_bytes(save({"values": values}))
+        return values
+
+    def _array(self, name: str) -> np.ndarray:
+        with safe_open(self.entry, framework="np") as file:
+            array: np.ndarray = file.get_tensor(name)
+        return array
 
 
 class Work(Protocol):
@@ -78,13 +98,9 @@ class _Preparing:
         load_template()
 
     def make(self, head: Volume, placement: np.ndarray | None) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-        voxels, quality = prepare_head(head, self.settings, placement)
-        return {"voxels": np.ascontiguousarray(voxels, np.float16)}, {"quality": quality.model_dump_json()}
-
-
-def cache_folder() -> Path:
-    user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.environ.get(CACHE_VARIABLE) or f"{user_cache}/cogfuse").expanduser().absolute() / "scans"
+        arrays, quality = prepare_head(head, self.settings, placement)
+        halved = {name: np.ascontiguousarray(values, np.float16) for name, values in arrays.items()}
+        return halved, {"quality": quality.model_dump_json()}
 
 
 def needs_of(scans: Sequence[str], *folders: Path) -> Needs:

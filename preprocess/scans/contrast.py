@@ -5,10 +5,9 @@ from scipy import ndimage
 
 from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.reading.images import Volume
+from cogfuse.preprocess.scans.settings import GREY_OVER_WHITE, WHITE_MATTER
 from cogfuse.preprocess.scans.template import blurred, brain_mask, tissue
 
-WHITE_MATTER = 0.75  # its intensity in a prepared scan, which runs from 0 to 1
-GREY_OVER_WHITE = 0.75
 LESION = 0.8  # of bright white matter; what is darker in its place is a lesion or a large ventricle
 POWERS = (0.3, 3.0)  # a scan that needs more has no T1 contrast
 FIELD_GRID = Grid.round_brain(8)

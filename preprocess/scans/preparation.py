@@ -3,23 +3,24 @@
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import SimpleITK as sitk
 
 from cogfuse.preprocess.scans import quality
-from cogfuse.preprocess.scans.contrast import WHITE_MATTER, standard_contrast
+from cogfuse.preprocess.scans.contrast import standard_contrast
 from cogfuse.preprocess.scans.grid import Grid
-from cogfuse.preprocess.scans.quality import Quality
+from cogfuse.preprocess.scans.quality import GOOD_DETAIL, Quality
 from cogfuse.preprocess.scans.reading.images import Volume
 from cogfuse.preprocess.scans.registration import Registration, Start, as_affine, from_matrix
-from cogfuse.preprocess.scans.settings import PreparationSettings
+from cogfuse.preprocess.scans.settings import HEAD_GRID, WHITE_MATTER, PreparationSettings
 from cogfuse.preprocess.scans.template import blurred, brain_mask, itk_image, tissue
 
 # Scale and pitch in degrees. Most brains are smaller than the template's. Later starts are tried until a fit is good.
 STARTS = ((0.88, 0), (0.88, 25), (0.88, -25), (0.78, 0))
-GOOD_DETAIL, GOOD_MATCH = 0.45, 0.7  # either ends the search
+GOOD_MATCH = 0.7  # it ends the search, as good detail does
+BRIGHTEST = 2  # fat is brighter still, and tells no more
 N4_GRID = Grid.round_brain(8)
 N4_STEPS = (30, 20)
 
@@ -33,6 +34,7 @@ class Fit:
     log_bias: np.ndarray  # on the grid of quality control
     white_matter: float
     quality: Quality
+    _blurred: dict[float, sitk.Image] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def to_voxels(self) -> np.ndarray:
@@ -44,7 +46,9 @@ class Fit:
 
     def on(self, grid: Grid, white_matter: float) -> np.ndarray:
         """The head in template space without its bias field, scaled to give white matter this intensity."""
-        voxels = grid.sample(blurred(self.head, grid.voxel_mm), self.transform)
+        if grid.voxel_mm not in self._blurred:
+            self._blurred[grid.voxel_mm] = blurred(self.head, grid.voxel_mm)
+        voxels = grid.sample(self._blurred[grid.voxel_mm], self.transform)
         return voxels / np.exp(grid.sample(quality.GRID.image(self.log_bias))) * (white_matter / self.white_matter)
 
 
@@ -66,10 +70,16 @@ def one_thread_each() -> Iterator[None]:
 
 def prepare_head(
     head: Volume, settings: PreparationSettings, placement: np.ndarray | None = None
-) -> tuple[np.ndarray, Quality]:
-    """The brain on `settings.grid`, finite whatever the image shows. Call it within `one_thread_each`."""
+) -> tuple[dict[str, np.ndarray], Quality]:
+    """The brain's `voxels` on `settings.grid`, and the `head` on HEAD_GRID if it is asked for.
+
+    They are finite whatever the image shows. Call it within `one_thread_each`.
+    """
     fit = fit_head(head, settings, placement)
-    return brain_of(fit.on(settings.grid, WHITE_MATTER), settings), fit.quality
+    arrays = {"voxels": brain_of(fit.on(settings.grid, WHITE_MATTER), settings)}
+    if settings.whole_head:
+        arrays["head"] = standard_contrast(fit.on(HEAD_GRID, WHITE_MATTER), HEAD_GRID).clip(max=BRIGHTEST)
+    return arrays, fit.quality
 
 
 def brain_of(voxels: np.ndarray, settings: PreparationSettings) -> np.ndarray:

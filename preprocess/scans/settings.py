@@ -1,15 +1,17 @@
 """The settings of the recipe `preparation`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from cogfuse.core.settings import Settings
-
-if TYPE_CHECKING:  # it loads ITK, which a check of a model's settings should not wait for
-    from cogfuse.preprocess.scans.grid import Grid
+from cogfuse.preprocess.scans.grid import Grid
 
 BRAIN_MM = (144, 180, 152)
+HEAD_GRID = Grid(2, (84, 112, 96))  # holds the skull
+WHITE_MATTER = 0.75  # its intensity in a prepared scan, which runs from 0 to 1
+GREY_OVER_WHITE = 0.75
+SIZES = (0.35, 1.25)  # a brain's volume over the template's
 
 # Raise it with any change to what preparation gives, and keep the older methods: saved encoders depend on them.
 LATEST_METHOD = 4
@@ -27,6 +29,7 @@ class PreparationSettings(Settings):
     registration_samples: PositiveInt = Field(ge=1000)
     method: int = Field(default=3, ge=3, le=LATEST_METHOD)  # how one of several registrations is chosen
     rawest: bool = False
+    whole_head: bool = False
 
     @model_validator(mode="after")
     def _holds_the_brain(self) -> Self:
@@ -35,7 +38,5 @@ class PreparationSettings(Settings):
         return self
 
     @property
-    def grid(self) -> "Grid":
-        from cogfuse.preprocess.scans.grid import Grid
-
+    def grid(self) -> Grid:
         return Grid(self.voxel_mm, self.shape)

@@ -170,7 +170,7 @@ def test_pretraining_splits_by_person_and_leaves_out_failed_scans(head_files, tm
 
 
 def test_training_makes_the_decoder_rely_on_the_tokens(heads):
-    chosen = settings("tiny", "training.epochs=25", "training.learning_rate=0.01")
+    chosen = settings("tiny", "training.epochs=40", "training.learning_rate=0.01")
     record = pretraining.pretrain(cogfuse.read_cohort(heads), chosen, None).record
     assert record.history[-1]["mse"] < 0.8 * record.history[0]["mse"]
     assert record.metrics["mse_own_tokens"] < record.metrics["mse_swapped_tokens"]

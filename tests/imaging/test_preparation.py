@@ -1,8 +1,11 @@
 import shutil
+from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
 import pytest
+from nibabel.affines import from_matvec
+from scipy.spatial.transform import Rotation
 
 import cogfuse
 from cogfuse.core.errors import InputError
@@ -10,11 +13,12 @@ from cogfuse.core.settings import load_settings
 from cogfuse.preprocess.scans import cache, quality
 from cogfuse.preprocess.scans.cache import prepare_scans
 from cogfuse.preprocess.scans.contrast import standard_contrast
-from cogfuse.preprocess.scans.grid import Grid
-from cogfuse.preprocess.scans.preparation import one_thread_each, prepare_head
+from cogfuse.preprocess.scans.grid import BRAIN_CENTRE, Grid
+from cogfuse.preprocess.scans.preparation import fit_head, one_thread_each, prepare_head
 from cogfuse.preprocess.scans.reading.finding import find_scans
 from cogfuse.preprocess.scans.reading.headers import readable_scans, scan_digest
 from cogfuse.preprocess.scans.reading.images import Volume, read_scan
+from cogfuse.preprocess.scans.registration import from_matrix
 from cogfuse.preprocess.scans.settings import PreparationSettings
 from cogfuse.preprocess.scans.template import brain_mask, tissue
 from cogfuse.preprocess.simulation.heads import Anatomy, write_head
@@ -23,7 +27,8 @@ from tests.imaging.images import rows, save
 
 def prepared(voxels, affine, settings):
     with one_thread_each():
-        return prepare_head(Volume(voxels.astype(np.float32), affine), settings)
+        arrays, verdict = prepare_head(Volume(voxels.astype(np.float32), affine), settings)
+    return arrays["voxels"], verdict
 
 
 def test_healthy_and_severe_heads_pass_and_keep_only_the_brain(head_files, tiny):
@@ -102,7 +107,7 @@ def test_wide_sulci_large_ventricles_and_dark_fluid_pass(tiny, tmp_path, fluid):
 
 
 def test_the_measures_of_a_well_registered_head_with_dementia_pass():
-    measures = {"coverage": 1, "filled": 1, "size": 0.7, "stretch": 1.15, "contrast": 1.6}
+    measures = {"alignment": 0.8, "coverage": 1, "filled": 1, "size": 0.7, "stretch": 1.15, "contrast": 1.6}
     assert quality.Quality(match=0.5, detail=0.55, **measures).passed
 
 
@@ -113,10 +118,27 @@ def test_a_fit_that_is_off_by_a_centimetre_fails(error):
     assert not quality.assess(np.roll(template, error, (0, 1, 2)), 0.87, whole, np.eye(3)).passed
 
 
+def test_a_real_head_whose_fit_is_a_little_off_fails(data):
+    with one_thread_each():
+        fit = fit_head(
+            read_scan(min((data / "scans/ixi/T1").iterdir())), load_settings(PreparationSettings, "preparation")
+        )
+
+    def problems(shift=(0, 0, 0), degrees=(0, 0, 0), scale=1):
+        linear = scale * Rotation.from_rotvec(degrees, degrees=True).as_matrix()
+        slip = from_matvec(linear, BRAIN_CENTRE - linear @ BRAIN_CENTRE + shift)
+        voxels = replace(fit, transform=from_matrix(fit.head.affine @ fit.to_voxels @ slip)).on(quality.GRID, 1)
+        return quality.assess(voxels, 1, np.ones(voxels.shape, bool), np.eye(3)).problems
+
+    assert problems() == problems(shift=(0, 2, 0)) == []
+    for slipped in (problems(shift=(0, 0, 8)), problems(degrees=(10, 0, 0)), problems(scale=0.88)):
+        assert "lies askew on the template" in slipped
+
+
 def test_the_cache_is_keyed_by_content_and_settings(head_files, tiny, tmp_path, monkeypatch):
     first, second = prepare_scans(head_files[:2], tiny)
     calls = []
-    monkeypatch.setattr(cache, "prepare_head", lambda *given: calls.append(given) or (first.voxels(), first.quality))
+    monkeypatch.setattr(cache, "prepare_head", lambda *given: calls.append(given) or ({}, first.quality))
     copy = str(shutil.copy(head_files[0], tmp_path / "renamed.nii.gz"))
     assert prepare_scans([copy], tiny) == [first]
     shutil.copy(head_files[1], copy)

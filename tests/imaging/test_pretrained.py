@@ -2,16 +2,18 @@
 
 import shutil
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import ndimage
 
 import cogfuse
 from cogfuse.core.settings import load_settings
 from cogfuse.imaging.embedders import seen
 from cogfuse.imaging.records import PRETRAINED_FOLDER
-from cogfuse.imaging.regions import damped, damping_of, misfits
+from cogfuse.imaging.regions import FEATURES, TOLERANCE, Regions, damped, damping_of, misfits
 from cogfuse.preprocess.scans.cache import prepare_scans
 from cogfuse.registry import settings_class
 from cogfuse.workflows import encoders
@@ -36,7 +38,7 @@ def test_it_embeds_one_scan_from_the_command_line(head_files, pretrained, run, t
 
 
 def test_it_is_small_holds_nobody_and_may_be_exported(pretrained, heads, tmp_path):
-    assert sum(path.stat().st_size for path in PRETRAINED_FOLDER.iterdir()) < 8e6
+    assert sum(path.stat().st_size for path in PRETRAINED_FOLDER.iterdir()) < 10e6
     assert pretrained.roster.complete
     assert not pretrained.roster.people + pretrained.roster.scans
     assert cogfuse.load(cogfuse.export("pretrained", tmp_path / "copy")).manifest == pretrained.manifest
@@ -67,10 +69,11 @@ def test_models_use_it_unless_their_settings_ask_for_pretraining(model, pretrain
 
 
 def test_pretraining_starts_from_it_and_then_needs_it_no_more(heads, head_files, pretrained, tmp_path, monkeypatch):
-    own = cogfuse.pretrain_vit(heads, tmp_path / "own", overrides=["training.epochs=1"])
+    own = cogfuse.pretrain_vit(heads, tmp_path / "own", overrides=["training.epochs=1", "rescanned=1"])
     before, after = (encoder.embedder.tokenizer.positions.flatten() for encoder in (pretrained, own))
     assert 0.9 < torch.cosine_similarity(before, after, 0) < 1
-    assert torch.equal(own.embedder.regions.damping, pretrained.embedder.regions.damping)
+    assert torch.equal(own.embedder.regions.labels, pretrained.embedder.regions.labels)
+    assert own.embedder.regions.damping.square().sum() > pretrained.embedder.regions.damping.square().sum()
     for module in ("imaging.encoder", "registry.opening"):
         monkeypatch.setattr(f"cogfuse.{module}.PRETRAINED_FOLDER", tmp_path / "another release's")
     monkeypatch.setattr("cogfuse.imaging.segmentation.saved.SHIPPED", tmp_path / "another release's")
@@ -92,6 +95,23 @@ def test_damping_takes_out_what_varies_for_nothing_and_keeps_the_rest():
     torch.testing.assert_close(kept, torch.tensor([0.01, 0.5**0.5, 1, 1, 1, 1]), atol=1e-4, rtol=0)
 
 
+def test_further_damping_keeps_what_was_damped():
+    regions, changes = Regions(), TOLERANCE * torch.eye(3, FEATURES) * torch.tensor([[10], [1], [3]])
+    regions.damp(changes[:2])
+    regions.damp(changes[2:])
+    kept = damped(torch.ones(FEATURES), regions.damping)[:4]
+    torch.testing.assert_close(kept, torch.tensor([101, 2, 10, 1]) ** -0.5, atol=1e-3, rtol=0)
+
+
+def test_a_blurred_noisy_copy_of_a_real_head_moves_the_embedding_little(pretrained, data, tmp_path):
+    first, second = sorted((data / "scans/ixi/T1").iterdir())[:2]
+    image = nib.load(first)
+    voxels = ndimage.gaussian_filter((image.get_fdata() / np.percentile(image.get_fdata(), 99)).clip(0) ** 0.8, 0.5)
+    save(tmp_path / "poor.nii", voxels + np.random.default_rng(0).normal(0, 0.02, voxels.shape), image.affine)
+    sound, poor, stranger = numbers(cogfuse.embed(pretrained, rows(first, tmp_path / "poor.nii", second)))
+    assert np.linalg.norm(poor - sound) < 0.25 * np.linalg.norm(stranger - sound)
+
+
 def test_a_misfit_moves_the_embedding_less_than_it_moves_the_regions(pretrained, head_files):
     embedder = pretrained.embedder
     first, second = (
@@ -105,8 +125,6 @@ def test_a_misfit_moves_the_embedding_less_than_it_moves_the_regions(pretrained,
 
 
 def test_a_freesurfer_subject_is_read_from_its_rawest_volume(head, head_files, tmp_path):
-    import nibabel as nib
-
     other = nib.load(head_files[-1])
     for name, image in {"orig": head, "norm": other}.items():
         save(tmp_path / f"s/mri/{name}.mgz", np.asarray(image.dataobj), image.affine, nib.MGHImage)
@@ -123,20 +141,4 @@ def test_a_real_head_is_one_embedding_raw_and_through_freesurfer(data):
     embedded = numbers(cogfuse.embed("pretrained", rows(*paths)))
     _, folder, stripped, stranger = np.linalg.norm(embedded - embedded[0], axis=1)
     assert folder < 0.3 * stranger
-    assert stripped < 0.6 * stranger
-
-
-def test_the_command_remakes_it_from_label_maps(data, head_files, tmp_path):
-    from typer.testing import CliRunner
-
-    from cogfuse.imaging.shipped.__main__ import app
-
-    (tmp_path / "maps").mkdir()
-    for file in sorted((data / "anatomy/label_maps").glob("*.nii.gz"))[:2]:
-        shutil.copy(file, tmp_path / "maps")
-    words = ["encoder", tmp_path / "maps", data / "anatomy/cerebra", "--out", tmp_path / "remade", "--config", "tiny"]
-    CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-    remade = cogfuse.load(tmp_path / "remade")
-    assert (remade.manifest.trained_on["label_maps"], remade.manifest.simulated) == (1, False)
-    first, second = numbers(cogfuse.embed(remade, rows(*head_files[::5])))
-    assert np.linalg.norm(first - second) > 0
+    assert stripped < 0.5 * stranger

@@ -9,6 +9,7 @@ import cogfuse
 from cogfuse.core.models.schema import Schema
 from cogfuse.fusion.tokens import TokenProjection
 from cogfuse.imaging.embedders import seen
+from cogfuse.imaging.settings import MAPS
 from cogfuse.preprocess.scans.augmentation import Augmentation
 from cogfuse.preprocess.scans.cache import prepare_scans
 from cogfuse.preprocess.scans.grid import Grid
@@ -16,6 +17,7 @@ from cogfuse.workflows.regions import region_map
 from tests.reports.reading import Written
 
 PEOPLE, RADIUS_MM = 60, 18
+GREY = torch.tensor([name in ("cortex", "medial_temporal", "deep_grey") for name in MAPS])
 PLACES = {"left hippocampus": (-26, -20, -16), "right parietal lobe": (40, -58, 42), "left frontal lobe": (-34, 42, 18)}
 
 
@@ -39,9 +41,8 @@ def test_the_map_peaks_where_decline_was_planted(encoder, brains, place):
     distance = np.sqrt(sum((along - at) ** 2 for along, at in zip(grid.coordinates(), place, strict=True)))
     embeddings = []
     for maps, speed in zip(brains, speeds, strict=True):
-        lost = (
-            maps * torch.tensor([0, 1, 1, 0]).view(4, 1, 1, 1) * torch.from_numpy(distance < RADIUS_MM)
-        )  # grey matter
+        lost = maps * GREY.view(-1, 1, 1, 1) * torch.from_numpy(distance < RADIUS_MM)
+        lost[list(MAPS).index("fluid")] = -lost.sum(0)
         with torch.no_grad():
             embeddings.append(encoder.embedder.of_maps(maps - 0.8 * speed * lost, 0.8))
     visits = [(f"{n:02}", month, 29 - speeds[n] * month / 2) for n in range(PEOPLE) for month in (0, 24)]

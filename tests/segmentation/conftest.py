@@ -2,8 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from cogfuse.imaging.synthesis.anatomy import label_map_files, load_anatomies
-from cogfuse.imaging.synthesis.atlas import ATLAS_FILES
+from cogfuse.imaging.synthesis.sources import ATLAS_FILES, label_map_files, load_anatomies
 from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.template import distance_from_brain, distance_from_ventricles, tissue
 

@@ -16,11 +16,11 @@ from cogfuse.imaging.segmentation.outlines import Maps
 from cogfuse.imaging.segmentation.saved import SHIPPED, read_settings, segmenter_manifest
 from cogfuse.imaging.segmentation.scans import STANDARD_VOLUMES, VOLUMES, scan_volumes, segment_scans
 from cogfuse.imaging.segmentation.settings import SegmenterSettings
-from cogfuse.imaging.synthesis.anatomy import load_anatomies
 from cogfuse.imaging.synthesis.disease import Disease
 from cogfuse.imaging.synthesis.files import write_synthetic_head
 from cogfuse.imaging.synthesis.heads import Shape
 from cogfuse.imaging.synthesis.scanner import Scanner
+from cogfuse.imaging.synthesis.sources import load_anatomies
 from cogfuse.preprocess.scans.reading.images import read_scan
 from cogfuse.preprocess.simulation.heads import Anatomy, write_head
 from tests.reports.reading import Written
@@ -152,7 +152,7 @@ def test_the_shipped_weights_are_small_and_are_the_recipes():
     assert read_settings(SHIPPED) == load_settings(SegmenterSettings, "segmenter")
     assert sum(path.stat().st_size for path in SHIPPED.parent.rglob("*.safetensors")) < 20e6
     # Volumes of other weights must not be taken for these, so new weights need a new VERSION.
-    assert (segmentation.VERSION, segmenter_manifest(SHIPPED).digest[:12]) == (1, "ffb70b531b54")
+    assert (segmentation.VERSION, segmenter_manifest(SHIPPED).digest[:12]) == (2, "35ca04bdee38")
 
 
 def test_severe_atrophy_in_a_held_out_head_passes_and_is_read(data, tmp_path):

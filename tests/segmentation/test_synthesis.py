@@ -1,25 +1,38 @@
-"""Synthetic heads, and the command that trains the segmenter on them."""
+"""Synthetic heads, and the command that trains the shipped networks on them."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
 import pytest
+import torch
 
+import cogfuse
 from cogfuse.core.errors import InputError
+from cogfuse.core.settings import load_settings
 from cogfuse.imaging.segmentation.segmenter import load_segmenter
+from cogfuse.imaging.segmentation.settings import SegmenterSettings
+from cogfuse.imaging.segmentation.training import Patches
 from cogfuse.imaging.shipped.__main__ import app
-from cogfuse.imaging.synthesis.anatomy import label_map_files, load_anatomies
 from cogfuse.imaging.synthesis.disease import Disease
 from cogfuse.imaging.synthesis.files import write_synthetic_head
 from cogfuse.imaging.synthesis.heads import Head, Shape
 from cogfuse.imaging.synthesis.scanner import Scanner
+from cogfuse.imaging.synthesis.sources import label_map_files, load_anatomies
 from cogfuse.imaging.synthesis.tissues import CORTEX, OUTSIDE
 from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.reading.images import is_simulated
 
 WHOLE = Grid.round_brain(3)
+WITHOUT_READERS = """
+import sys
+sys.modules.update(dict.fromkeys(["SimpleITK", "nibabel", "nilearn", "pydicom"]))
+from cogfuse.imaging.shipped.__main__ import app
+app()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -56,26 +69,37 @@ def test_ventricles_grow_inside_a_skull_that_stays(anatomy, healthy):
     assert inside(after) == pytest.approx(inside(before), rel=1e-4)
 
 
+@pytest.mark.parametrize("thickening", [-0.3, 0.3])
+def test_the_cortex_thickens_into_the_white_matter_alone(anatomy, healthy, thickening):
+    before, after = healthy.volumes(), Head.of(anatomy, WHOLE, Disease(), Shape(thickening=thickening)).volumes()
+    gain = sum(after[name] - before[name] for name in CORTEX)
+    assert gain * np.sign(thickening) > 0.02 * before["cortex"]
+    assert before["white"] - after["white"] == pytest.approx(gain)
+
+
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_left_is_the_heads_own_left(anatomy, mirrored):
     head = Head.of(anatomy, WHOLE, Disease(), Shape(mirrored=mirrored))
-    brain, (x, _, _) = head.shares([OUTSIDE, "white"])[1] == 1, WHOLE.coordinates()
+    brain, (x, _, _) = head.shares([OUTSIDE, "white"])[1].numpy() == 1, WHOLE.coordinates()
     assert head.left[:, brain & (x < -6)].all()
     assert not head.left[:, brain & (x > 6)].any()
 
 
 def test_a_scan_has_its_scanners_contrast_and_only_its_seed_is_random(anatomy, healthy):
-    scanner, shares = Scanner(fluid=0.1, grey=0.5, bias=0), healthy.shares([OUTSIDE, "white", "cortex", "ventricles"])
-    image = scanner.scan(healthy)
+    scanner, shares = (
+        Scanner(fluid=0.1, grey=0.5, bias=0),
+        healthy.shares([OUTSIDE, "white", "cortex", "ventricles"]).numpy(),
+    )
+    image = scanner.scan(healthy).numpy()
     assert [np.median(image[share == 1]) for share in shares[1:]] == pytest.approx([1, 0.5, 0.1], abs=0.05)
     np.testing.assert_array_equal(image, scanner.scan(healthy))
-    assert (image != replace(scanner, seed=1).scan(healthy)).mean() > 0.99
-    lesioned = scanner.scan(Head.of(anatomy, WHOLE, Disease(lesions=0.1), Shape()))
+    assert (image != replace(scanner, seed=1).scan(healthy).numpy()).mean() > 0.99
+    lesioned = scanner.scan(Head.of(anatomy, WHOLE, Disease(lesions=0.1), Shape())).numpy()
     assert 0.05 < (image - lesioned > 0.1)[shares[1] == 1].mean() < 0.3
 
 
 def test_stripping_takes_the_scalp_and_leaves_the_brain(healthy):
-    whole, stripped = (Scanner(kept=kept).scan(healthy) for kept in (None, 0.6))
+    whole, stripped = (Scanner(kept=kept).scan(healthy) for kept in (None, 0.35))
     rest, white = healthy.shares([OUTSIDE, "white", "cortex", "fluid", "ventricles", "hippocampus"])[:2] == 1
     assert whole[rest].mean() > 0.05
     assert stripped[rest].mean() < 0.001
@@ -84,7 +108,7 @@ def test_stripping_takes_the_scalp_and_leaves_the_brain(healthy):
 
 def test_thick_slices_blur_along_their_axis_alone(anatomy):
     head = Head.of(anatomy, Grid(1, (40, 40, 40), (-30, -20, 0)), Disease(), Shape())
-    thin, thick = (Scanner(voxel_mm=sides, noise=0.1).scan(head) for sides in ((1, 1, 1), (1, 1, 3)))
+    thin, thick = (Scanner(voxel_mm=sides, noise=0.1).scan(head).numpy() for sides in ((1, 1, 1), (1, 1, 3)))
     across, along = (np.diff(thick, axis=axis).std() / np.diff(thin, axis=axis).std() for axis in (0, 2))
     assert along < 0.6 * across
 
@@ -100,8 +124,11 @@ def test_what_is_no_label_map_or_atlas_is_refused(sources, tmp_path):
 
 
 def test_the_command_remakes_the_same_segmenter_and_it_favours_neither_side(sources, tmp_path):
-    for out in "ab":
-        app(["segmenter", *map(str, sources), "--out", str(tmp_path / out), "--config", "tiny"], standalone_mode=False)
+    """The second is from packed label maps, in a process that cannot load a library that reads scans."""
+    app(["segmenter", *map(str, sources), "--out", str(tmp_path / "a"), "--config", "tiny"], standalone_mode=False)
+    app(["pack", *map(str, sources), "--out", str(tmp_path / "packed")], standalone_mode=False)
+    words = ["segmenter", tmp_path / "packed", "--out", tmp_path / "b", "--config", "tiny"]
+    subprocess.run([sys.executable, "-c", WITHOUT_READERS, *words], check=True)
     first, second = (json.loads((tmp_path / out / "manifest.json").read_bytes()) for out in "ab")
     assert first["files"] == second["files"]
     assert first["trained_on"]["held_out"] == ["b.nii"]
@@ -111,3 +138,22 @@ def test_the_command_remakes_the_same_segmenter_and_it_favours_neither_side(sour
     np.testing.assert_allclose(found.shares.sum(0), 1, atol=1e-5)
     np.testing.assert_allclose(found.shares, mirrored.shares[:, ::-1], atol=1e-6)
     np.testing.assert_allclose(found.left, 1 - mirrored.left[::-1], atol=1e-6)
+
+
+def test_the_command_remakes_an_encoder_that_tells_heads_apart(sources, tmp_path):
+    app(["encoder", *map(str, sources), "--out", str(tmp_path / "made"), "--config", "tiny"], standalone_mode=False)
+    made = cogfuse.load(tmp_path / "made")
+    assert (made.manifest.trained_on["label_maps"], made.manifest.simulated) == (1, False)
+    mean = made.embedder.tokenizer.mean_brain
+    with torch.no_grad():
+        assert not torch.allclose(made.embedder.of_maps(mean, 1), made.embedder.of_maps(mean.roll(1, 2), 1), atol=0.01)
+
+
+def test_training_sees_two_visits_that_differ_in_disease_and_at_times_in_scanner(anatomy):
+    own = load_settings(SegmenterSettings, "segmenter").networks["hippocampus"]
+    patches = Patches([anatomy], own, 8).painted(torch.arange(8), torch.device("cpu"))
+    before, after = patches["shares"][:, own.structures.index("hippocampus")].sum((1, 2, 3)).view(8, 2).T
+    assert (after <= before).all()
+    assert after.sum() < 0.98 * before.sum()
+    alike = (patches["input"][::2, 0] == patches["input"][1::2, 0]).float().mean((1, 2, 3)) > 0.4
+    assert 0 < alike.sum() < 8

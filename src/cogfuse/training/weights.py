@@ -8,8 +8,7 @@ import torch
 from safetensors.torch import load_file, save
 
 from cogfuse.core.errors import InputError
-
-WEIGHTS_FILE = "weights.safetensors"
+from cogfuse.core.models.manifest import WEIGHTS_FILE
 
 
 @contextmanager

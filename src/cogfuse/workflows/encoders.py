@@ -25,11 +25,12 @@ def default_extractor(
         log.warning("Scans are not used: %d people have one, and a model needs %d.", scanned, FEWEST_SCANNED_PEOPLE)
         return None
     from cogfuse.imaging.encoder import shipped_encoder
-    from cogfuse.imaging.pretraining import pretrain
 
     if settings.encoder_settings == load_settings(EncoderSettings, "encoder"):
         log.info("No encoder was given, so scans go through `pretrained`, which comes with cogfuse.")
         return shipped_encoder()
+    from cogfuse.imaging.pretraining import pretrain
+
     log.info("These settings ask for an encoder of their own, so one is pretrained on the training people's scans.")
     return pretrain(cohort, settings.encoder_settings, checkpoints)
 

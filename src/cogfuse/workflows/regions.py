@@ -13,9 +13,9 @@ from cogfuse.core.models.forecaster import Forecaster
 from cogfuse.fusion.forecaster import Fusion
 from cogfuse.imaging.encoder import Encoder
 from cogfuse.preprocess.scans.cache import prepare_scans
-from cogfuse.preprocess.scans.contrast import WHITE_MATTER
 from cogfuse.preprocess.scans.grid import Grid
 from cogfuse.preprocess.scans.preparation import brain_of
+from cogfuse.preprocess.scans.settings import WHITE_MATTER
 from cogfuse.preprocess.scans.template import brain_mask, tissue
 from cogfuse.registry import TrainedModel
 from cogfuse.report.scans.regions import PersonsScan, RegionMap

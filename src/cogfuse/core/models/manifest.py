@@ -20,6 +20,7 @@ from cogfuse.core.outputs import CONTENTS_FILE, digest_of, file_digest, files_un
 from cogfuse.core.settings import Checked, validated
 
 FORMAT_VERSION = 1
+WEIGHTS_FILE = "weights.safetensors"
 MANIFEST_FILE = "manifest.json"
 ROSTER_FILE = "people.json"
 ENCODER_FOLDER = "encoder"  # of a model that uses scans

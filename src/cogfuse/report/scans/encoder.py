@@ -37,7 +37,7 @@ def write_encoder_page(record: PretrainingRecord, effects: Effects, manifest: Ma
     if manifest.simulated:
         page.notice("This encoder was trained on simulated data. Its figures say nothing about real scans.")
     voxel_mm = settings["preparation"]["voxel_mm"] * settings["pooling"]
-    target = "maps of four tissues" if settings["tissue_maps"] else "intensities"
+    target = "maps of tissues" if settings["tissue_maps"] else "intensities"
     target = "the segmenter's " * settings["segmented"] + target
     target += f", smoothed by {settings['smoothing_mm']:g} mm," if settings["smoothing_mm"] else ""
     page.text(

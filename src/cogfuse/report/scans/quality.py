@@ -18,7 +18,7 @@ from cogfuse.report.scans.planes import draw_planes
 from cogfuse.report.wording import counted, estimate
 
 MAX_PICTURES = 200
-MEASURES = ("match", "detail", "coverage", "filled", "size", "stretch", "contrast")
+MEASURES = ("match", "detail", "alignment", "coverage", "filled", "size", "stretch", "contrast")
 
 
 def worst_first(table: pd.DataFrame) -> pd.DataFrame:
@@ -45,7 +45,8 @@ def write_quality_page(
     page.text(
         f"A scan passes if it correlates with the template by at least {quality.MIN_MATCH} away from the ventricles "
         f"(match) and by {quality.MIN_DETAIL} in its fine structure (detail), or by {quality.CLOSE_MATCH} and "
-        f"{quality.FAINT_DETAIL}, and "
+        f"{quality.FAINT_DETAIL}. Detail under {quality.GOOD_DETAIL} must also be at least {quality.MIN_ALIGNMENT} of "
+        "the best that moving the scan would give (alignment). A passing scan also "
         f"shows at least {quality.MIN_COVERAGE:.0%} of the brain (coverage), has signal in "
         f"{quality.MIN_FILLED:.0%} of its inside (filled), has {quality.SIZES[0]} to "
         f"{quality.SIZES[1]} times the template's volume (size), is scaled at most {quality.MAX_STRETCH} times as much "

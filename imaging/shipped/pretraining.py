@@ -1,36 +1,50 @@
 """Makes the encoder that ships. It sees only synthetic heads, and learns what is the same on any scanner."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save
 
 from cogfuse.core.cohorts.roster import Roster
 from cogfuse.core.errors import InputError
 from cogfuse.core.models.manifest import Manifest
-from cogfuse.core.outputs import digest_of, file_digest
+from cogfuse.core.outputs import digest_of, whole_file
 from cogfuse.core.progress import track
 from cogfuse.imaging.embedders import RegionalEmbedder
-from cogfuse.imaging.encoder import Encoder
+from cogfuse.imaging.encoder import EmbedderWeights, Encoder
+from cogfuse.imaging.faults import as_prepared, changes_by, with_faults
 from cogfuse.imaging.layers import channels_last
 from cogfuse.imaging.outliner import SegmentedView
-from cogfuse.imaging.pretraining import centre
-from cogfuse.imaging.pretraining.renderings import SCANNERS, Rendered, render_heads
 from cogfuse.imaging.records import MODEL_NAME, PREPARATION_KEY, REAL_SCANS_KEY
-from cogfuse.imaging.regions import Regions, damping_of, misfits
-from cogfuse.imaging.segmentation.saved import SHIPPED, read_settings
-from cogfuse.imaging.settings import REGIONS_SHAPE, EncoderSettings, ShippedSettings
-from cogfuse.imaging.synthesis.anatomy import label_map_files, load_anatomies
+from cogfuse.imaging.regions import Regions, misfits
+from cogfuse.imaging.segmentation.saved import SHIPPED, read_settings, segmenter_manifest
+from cogfuse.imaging.segmentation.training import levelled_scan
+from cogfuse.imaging.settings import MAPS, REGIONS_SHAPE, EncoderSettings, ShippedSettings
+from cogfuse.imaging.synthesis.anatomy import Anatomy
+from cogfuse.imaging.synthesis.disease import Disease
+from cogfuse.imaging.synthesis.fields import Fields
+from cogfuse.imaging.synthesis.heads import Head, Shape
+from cogfuse.imaging.synthesis.scanner import Scanner
+from cogfuse.imaging.synthesis.sources import digest_of_anatomies, label_map_files, load_anatomies
 from cogfuse.imaging.view import View
 from cogfuse.imaging.vit_v_net import ViTVNet
 from cogfuse.preprocess.scans.augmentation import Augmentation
+from cogfuse.preprocess.scans.grid import Grid
+from cogfuse.preprocess.scans.settings import HEAD_GRID
 from cogfuse.training.devices import inference_device, uses_bf16
 from cogfuse.training.loop import fit
 from cogfuse.training.task import Batch, Task
 from cogfuse.training.weights import read_weights, seeded
 
-VALIDATION_HEADS = 12
+SCANNERS = 2
+VALIDATION_HEADS = 24
+FOCAL_LOSS, FOCAL_GRAIN_MM = 0.15, 26  # the first is a standard deviation of the share lost
+SOUND = Scanner(blur_mm=0.8, noise=0.02)
+STRIPPED = replace(SOUND, kept=0.35)
 
 
 class Pairs:
@@ -76,26 +90,31 @@ class Harmonising(Task):
         return {"loss": mse / self.variance + regional / self.regional_variance, "mse": mse, "regional": regional}
 
 
-def train_shipped(label_maps: Path, atlas: Path, settings: ShippedSettings, checkpoints: Path) -> Encoder:
+def train_shipped(label_maps: Path, atlas: Path | None, settings: ShippedSettings, checkpoints: Path) -> Encoder:
     own, files = settings.encoder, label_map_files(label_maps)
     if len(files) < 2 or not (
         own.regional and own.segmented and own.suits_pretrained and own.input_shape == REGIONS_SHAPE
     ):
         raise InputError("This needs two label maps or more, and the default recipe's tissue maps and regions.")
-    digest, anatomies = digest_of(*map(file_digest, files)), load_anatomies(files, atlas)
-    checkpoints /= digest_of(digest, own.seed, own.preparation.model_dump())[:16]
-    heads = render_heads(anatomies, settings.heads, own.preparation, own.seed, checkpoints / "heads")
-    view = _segmenting(own)
-    own = view.settings
-    maps = {head: _maps_of(head, view) for head in track(heads, "Segmenting heads", len(heads))}
-    held = range(1, len(files), settings.held_out_every)
-    validation = [maps[head] for head in heads if head.anatomy in held][:VALIDATION_HEADS]
-    maps = {head: pair for head, pair in maps.items() if head.anatomy not in held}
+    anatomies, view = load_anatomies(files, atlas), _segmenting(own)
+    own, digest = view.settings, digest_of_anatomies(anatomies)
+    checkpoints /= digest_of(digest, own.seed, segmenter_manifest(SHIPPED).digest)[:16]
+    held, validation = range(1, len(files), settings.held_out_every), []
+    maps: list[torch.Tensor] = []
+    for number in track(range(settings.heads), "Segmenting heads", settings.heads):
+        label_map, rng = number % len(files), np.random.default_rng([own.seed, number])
+        pair = _kept(checkpoints / "heads" / f"{number}.safetensors", view, partial(_pair, anatomies[label_map], rng))
+        (validation if label_map in held else maps).append(view.forward(pair.float()).half())
+    faulty = [
+        _kept(checkpoints / "faults" / f"{number}.safetensors", view, partial(_faulty, anatomy, number))
+        for number, anatomy in enumerate(track(anatomies, "Rescanning", len(anatomies)))
+        if number not in held
+    ]
     with seeded(own.seed):
         network = ViTVNet(own.network, own.input_shape, own.channels)
-    centre(network.tokenizer, (brain.float() for pair in maps.values() for brain in pair))
+    network.tokenizer.centre(brain.float() for pair in maps for brain in pair)
     regions = Regions.dividing(network.tokenizer.mean_brain, own.input_mm, own.seed)
-    task = Harmonising(network, view, regions, Pairs(list(maps.values()), augmented=True), Pairs(validation))
+    task = Harmonising(network, view, regions, Pairs(maps, augmented=True), Pairs(validation[:VALIDATION_HEADS]))
     history = fit(
         task,
         own.training,
@@ -105,9 +124,11 @@ def train_shipped(label_maps: Path, atlas: Path, settings: ShippedSettings, chec
     )
 
     embedder, device = RegionalEmbedder(view, network, regions), inference_device()
-    _damp(embedder, list(maps.values()), settings)
-    brains = ((brain.to(device).float(), head.size) for head, pair in maps.items() for brain in pair)
-    embedder.fit_projection(brains, SCANNERS * len(maps))
+    moved = settings.misfit * misfits(network.tokenizer.mean_brain)
+    embedder.damp(torch.cat([changes_by(view, torch.stack(faulty)), moved]))
+    fields = Fields(Grid(own.input_mm, own.input_shape), own.seed, device)
+    brains = [brain.to(device) for pair in maps for brain in pair]
+    embedder.fit_projection(((_patchy(brain.float(), fields), 1.0) for brain in brains), len(brains))
     own = own.model_copy(update={"embedding_width": embedder.projection.width})
     trained_on = {
         "name": "synthetic heads",
@@ -120,7 +141,7 @@ def train_shipped(label_maps: Path, atlas: Path, settings: ShippedSettings, chec
     }
     # It is made for real scans, so it does not bear the stamp of a model that learned from made-up outcomes.
     manifest = Manifest(model=MODEL_NAME, settings=own.model_dump(mode="json"), simulated=False, trained_on=trained_on)
-    return Encoder(manifest, Roster(), own, embedder)
+    return Encoder(manifest, Roster(), EmbedderWeights(own, embedder.stored()))
 
 
 def _segmenting(settings: EncoderSettings) -> SegmentedView:
@@ -128,24 +149,37 @@ def _segmenting(settings: EncoderSettings) -> SegmentedView:
     own = read_settings(SHIPPED).networks["brain"]
     with seeded(0):
         view = SegmentedView(settings.model_copy(update={"segmenter": own.model_dump(mode="json")}))
-    read_weights(view.outliner.network, SHIPPED / "brain")
+    read_weights(view.network, SHIPPED / "brain")
     return view.half().float()
 
 
-def _maps_of(head: Rendered, view: SegmentedView) -> torch.Tensor:
-    with torch.autocast("cpu", torch.bfloat16, uses_bf16(view.settings.training.precision, torch.device("cpu"))):
-        outlined = np.stack([view.outlined(brain) for brain in head.brains().astype(np.float32)])
-    return view.forward(torch.from_numpy(outlined).float()).half()
+def _kept(file: Path, view: SegmentedView, make: Callable[[], list[torch.Tensor]]) -> torch.Tensor:
+    """The maps of the scans that `make` gives, as (scan, map, x, y, z). Saved, so that a stopped run goes on."""
+    if not file.exists():
+        scans, device = make(), inference_device()
+        with torch.autocast(device.type, torch.bfloat16, uses_bf16(view.settings.training.precision, device)):
+            maps = [view.outlined(scan) for scan in scans]
+        with whole_file(file) as temporary:
+            temporary.write_bytes(save({"maps": torch.stack(maps).cpu()}))
+    return load_file(file)["maps"]
 
 
-@torch.no_grad()
-def _damp(embedder: RegionalEmbedder, pairs: list[torch.Tensor], settings: ShippedSettings) -> None:
-    """Finds what still differs between two scanners, or two registrations, of one head."""
-    device = inference_device()
-    features = torch.stack([torch.stack([*map(embedder.features, pair.to(device).float())]) for pair in pairs])
-    scanners = (features[:, 0] - features[:, 1]).flatten(0, 1)
-    moved = embedder.regions(settings.misfit * misfits(embedder.tokenizer.mean_brain)).cpu()
-    moved = moved.lerp(moved.flip(1), settings.encoder.mirror_weight).flatten(1)
-    changes = torch.cat([scanners / (2 * len(scanners)) ** 0.5, moved])
-    tolerance = settings.tolerance * float(features.flatten(0, 2).var(0).sum())
-    embedder.regions.damping.copy_(damping_of(changes, tolerance))
+def _pair(anatomy: Anatomy, rng: np.random.Generator) -> list[torch.Tensor]:
+    head = Head.of(anatomy, HEAD_GRID, Disease.draw(rng), Shape.draw(rng), device=inference_device())
+    return [levelled_scan(head, rng) for _ in range(SCANNERS)]
+
+
+def _faulty(anatomy: Anatomy, seed: int) -> list[torch.Tensor]:
+    """A healthy head on a sound scanner, with each fault, and without its skull."""
+    head = Head.of(anatomy, HEAD_GRID, Disease(), Shape(), device=inference_device())
+    sound, stripped = (replace(scanner, seed=seed).scan(head) for scanner in (SOUND, STRIPPED))
+    return [*with_faults(sound, seed), as_prepared(stripped)]
+
+
+def _patchy(brain: torch.Tensor, fields: Fields) -> torch.Tensor:
+    """The label maps have no focal atrophy, and a PCA of them alone would have no axis for it."""
+    fluid, cortex = (brain[list(MAPS).index(name)] for name in ("fluid", "cortex"))
+    lost = cortex * FOCAL_LOSS * fields.smooth(FOCAL_GRAIN_MM)
+    cortex -= lost
+    fluid += lost
+    return brain
