@@ -30,8 +30,7 @@ default:
       outlines: [hippocampus, amygdala]
       filters: [16, 48, 64]
       patch: [36, 48, 40]
-      steps: 3300
-      visits: 2 # of each head, so that it learns to read a change at its full size
+      steps: 2400
 gpu:
   training: {batch_size: 16}
 tiny:

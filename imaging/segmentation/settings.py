@@ -1,6 +1,6 @@
 """The settings of the recipe `segmenter`."""
 
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
@@ -22,7 +22,6 @@ class NetworkSettings(Settings):
     filters: tuple[PositiveInt, ...] = Field(min_length=3)
     patch: tuple[PositiveInt, PositiveInt, PositiveInt]
     steps: PositiveInt
-    visits: Literal[1, 2] = 1  # of each head, in training
 
     @property
     def grid(self) -> Grid:

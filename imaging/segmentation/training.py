@@ -1,6 +1,5 @@
 """Trains the segmenter's networks on patches of synthetic heads, each of which is drawn once."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,12 +32,10 @@ VALIDATION_PATCHES = 48
 NORM_BATCHES = 60
 ANYWHERE = 0.12  # the share of patches that are not placed on a structure
 SCATTER = 0.2  # of a patch's centre round its structure, in patches
-NEW_SCANNER = 0.5  # the share of second visits
 SMALLEST_HIPPOCAMPUS = 0.5  # of the other side's; less is taken for a fault in the label map
 DICE_SMOOTHING = 20  # voxels
 SIDE_WEIGHT, DICE_WEIGHT, AMOUNTS_WEIGHT = 0.2, 0.4, 25
 AMOUNTS_SIDE = 8  # voxels
-CHANGE_VOXELS = 300  # an error of this many, in the change between two visits, adds 1 to the loss
 # The mean and standard deviation of the logarithm. Fluid darkens the template's grey matter, which lowers the power.
 POWER_ERROR, WHITE_ERROR = (-0.05, 0.17), (0.02, 0.045)
 
@@ -67,20 +64,15 @@ class Patches:
         }
 
     def painted(self, seeds: torch.Tensor, device: torch.device) -> Batch:
-        """A seed's visits lie side by side, and differ only in the disease and perhaps the scanner."""
-        visits = itertools.product(seeds.tolist(), range(self.settings.visits))
-        patches = [self._patch(np.random.default_rng(seed), visit, device) for seed, visit in visits]
+        patches = [self._patch(np.random.default_rng(seed), device) for seed in seeds.tolist()]
         return {name: torch.stack([patch[name] for patch in patches]) for name in patches[0]}
 
-    def _patch(self, rng: np.random.Generator, visit: int, device: torch.device) -> Batch:
+    def _patch(self, rng: np.random.Generator, device: torch.device) -> Batch:
         anatomy, mirrored, sought = self.hemispheres[rng.integers(len(self.hemispheres))]
         grid = self._grid(sought[rng.integers(len(sought))], rng)
-        course = (disease := Disease.draw(rng)), disease.later(rng)
-        head = Head.of(anatomy, grid, course[visit], replace(Shape.draw(rng), mirrored=mirrored), device=device)
-        scanners = rng.integers(2**62, size=2)
-        scanner = scanners[visit * (rng.random() < NEW_SCANNER)]
+        head = Head.of(anatomy, grid, Disease.draw(rng), replace(Shape.draw(rng), mirrored=mirrored), device=device)
         return {
-            "input": network_input(levelled_scan(head, np.random.default_rng(scanner)), grid, self.settings),
+            "input": network_input(levelled_scan(head, rng), grid, self.settings),
             "shares": head.shares(self.settings.structures),
             "left": head.left.mean(0, dtype=torch.float32),
         }
@@ -113,14 +105,11 @@ class Outlining(Task):
     """Cross-entropy keeps probabilities true to partial volumes, and the logarithm of Dice finds small structures.
 
     Neither minds a slight error that is the same along a whole surface. A volume does, so blocks' amounts count too.
-    A network that is right on average still leans towards usual anatomy, and reads half of a person's loss. So where
-    there are two visits, the change between them counts as well.
     """
 
     def __init__(self, module: torch.nn.Module, training: Patches, validation: Patches) -> None:
         super().__init__(module, training, validation)
-        self.patches, self.visits = (training, validation), training.settings.visits
-        self.outlined = [*map(training.settings.structures.index, training.settings.outlines)]
+        self.patches = training, validation
         self.dice = DiceLoss(
             batch=True, soft_label=True, reduction="none", smooth_nr=DICE_SMOOTHING, smooth_dr=DICE_SMOOTHING
         )
@@ -138,11 +127,7 @@ class Outlining(Task):
         dice = (1 - self.dice(found, shares)).expand(len(shares), -1, -1, -1, -1).flatten(1)
         side = F.binary_cross_entropy_with_logits(left[:, 0], batch["left"], 1 - shares[:, 0], reduction="none")
         loss = entropy - DICE_WEIGHT * dice.log().mean(1) + SIDE_WEIGHT * side.mean((1, 2, 3))
-        errors = (found - shares).sum((2, 3, 4))[:, self.outlined].unflatten(0, (-1, self.visits))
-        change = (errors[:, -1] - errors[:, 0]).abs().sum(1) / CHANGE_VOXELS
-        each = {"loss": loss + AMOUNTS_WEIGHT * amounts, "dice": dice.mean(1), "amounts": amounts}
-        means = {name: values.view(-1, self.visits).mean(1) for name, values in each.items()}
-        return means | {"loss": means["loss"] + change, "change": change}
+        return {"loss": loss + AMOUNTS_WEIGHT * amounts, "dice": dice.mean(1), "amounts": amounts}
 
 
 def held_out(count: int, settings: SegmenterSettings) -> range:

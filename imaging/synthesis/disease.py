@@ -1,6 +1,6 @@
 """Ageing and Alzheimer-like change of known size."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -9,8 +9,6 @@ from cogfuse.imaging.synthesis.anatomy import INNER_BIT, RANKS, TISSUE_BIT
 from cogfuse.imaging.synthesis.tissues import CORTEX, NAMES, numbers
 
 MEDIAL = ("hippocampus", "amygdala")
-# The range of a further loss by a later visit. Below 0 there is none.
-LOSSES = {"hippocampus": (-0.05, 0.25), "amygdala": (-0.15, 0.15), "entorhinal": (-0.12, 0.12), "cortex": (-0.08, 0.08)}
 
 
 @dataclass(frozen=True)
@@ -56,12 +54,6 @@ class Disease:
         changes["lesions"] += 0.1 * max(0, rng.uniform(-5, 1))
         changes["ventricle_mm"] += rng.uniform(-0.8, 0.3)
         return cls(**changes)
-
-    def later(self, rng: np.random.Generator) -> Self:
-        """Each structure goes its own way, so that one's loss is no sign of another's."""
-        return replace(
-            self, **{name: getattr(self, name) + max(0, rng.uniform(*span)) for name, span in LOSSES.items()}
-        )
 
     def tissues(self) -> np.ndarray:
         """For each value of the lowest 16 bits of an `Anatomy`'s voxel, its tissue under this disease."""

@@ -12,10 +12,7 @@ import torch
 
 import cogfuse
 from cogfuse.core.errors import InputError
-from cogfuse.core.settings import load_settings
 from cogfuse.imaging.segmentation.segmenter import load_segmenter
-from cogfuse.imaging.segmentation.settings import SegmenterSettings
-from cogfuse.imaging.segmentation.training import Patches
 from cogfuse.imaging.shipped.__main__ import app
 from cogfuse.imaging.synthesis.disease import Disease
 from cogfuse.imaging.synthesis.files import write_synthetic_head
@@ -147,13 +144,3 @@ def test_the_command_remakes_an_encoder_that_tells_heads_apart(sources, tmp_path
     mean = made.embedder.tokenizer.mean_brain
     with torch.no_grad():
         assert not torch.allclose(made.embedder.of_maps(mean, 1), made.embedder.of_maps(mean.roll(1, 2), 1), atol=0.01)
-
-
-def test_training_sees_two_visits_that_differ_in_disease_and_at_times_in_scanner(anatomy):
-    own = load_settings(SegmenterSettings, "segmenter").networks["hippocampus"]
-    patches = Patches([anatomy], own, 8).painted(torch.arange(8), torch.device("cpu"))
-    before, after = patches["shares"][:, own.structures.index("hippocampus")].sum((1, 2, 3)).view(8, 2).T
-    assert (after <= before).all()
-    assert after.sum() < 0.98 * before.sum()
-    alike = (patches["input"][::2, 0] == patches["input"][1::2, 0]).float().mean((1, 2, 3)) > 0.4
-    assert 0 < alike.sum() < 8
