@@ -71,6 +71,12 @@ def _filled(word: str, version: Version) -> str | Path:
     return version.folder / word.removeprefix("out:") if word.startswith("out:") else word
 
 
+def print_times(name: str, now: Version) -> None:
+    for size in (case := CASES[name]).sizes:
+        cells = (f"{cell:.{int(cell < 10)}f}" for cell in astuple(timed(now, name, size)))
+        print("|", " | ".join([case.title, case.counted(size), *cells]), "|", flush=True)
+
+
 def growth(name: str, now: Version) -> Iterator[Finding]:
     """Of the function alone, since the fixed cost of loading libraries would flatter it."""
     case = CASES[name]
@@ -112,10 +118,10 @@ def main(arguments: list[str]) -> bool:
         now = Version.of(None, Path(scratch, "now"))
         then = Version.of(given.beside, Path(scratch, "then")) if given.beside else None
         print("| Work | Size | Command line | Python | GB |\n|---|---|---|---|---|")
-        for name in given.cases or CASES:
-            for size in (case := CASES[name]).sizes:
-                cells = (f"{cell:.{int(cell < 10)}f}" for cell in astuple(timed(now, name, size)))
-                print("|", " | ".join([case.title, case.counted(size), *cells]), "|", flush=True)
-            found += [*(gains(name, now, then) if then else ()), *growth(name, now)]
-    print("\n| Work | Measured | Target | |\n|---|---|---|---|", *found, sep="\n")
+        try:
+            for name in given.cases or CASES:
+                print_times(name, now)
+                found += [*(gains(name, now, then) if then else ()), *growth(name, now)]
+        finally:  # a run that is stopped still gives what it has found
+            print("\n| Work | Measured | Target | |\n|---|---|---|---|", *found, sep="\n")
     return all(finding.met for finding in found)

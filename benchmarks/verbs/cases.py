@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-FEW_SCANS, MANY_SCANS = 2, 20
+FEW_SCANS, MANY_SCANS = 1, 10
 
 
 @dataclass(frozen=True)
