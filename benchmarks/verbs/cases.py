@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 FEW_SCANS, MANY_SCANS = 1, 10
+CACHED_SCANS = 4  # some of the many; no other two inputs share a scan
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,16 @@ CASES = {
     "segment": _of_scans("`segment`, after `prepare`", "segment", after="prepare"),
     "first-embed": _of_scans("`embed`, after `segment`", "embed pretrained", after="segment", suffix=".csv"),
     "embed": replace(
-        _of_scans("`embed` again", "embed pretrained", after="first-embed", faster={4: 2}, suffix=".csv"), sizes=(4,)
+        _of_scans("`embed` again", "embed pretrained", after="first-embed", faster={CACHED_SCANS: 2}, suffix=".csv"),
+        sizes=(CACHED_SCANS,),
     ),
-    "pretrain-vit": _of_scans("`pretrain-vit`, after `segment`", "pretrain-vit", after="segment"),
+    "pretrain-vit": replace(_of_scans("`pretrain-vit`, on new scans", "pretrain-vit"), sizes=(3, 30)),
     "demo": Case("`demo`", "demo", (1,), ("run", "runs")),
 }
 # 9e621cf has no `pretrained`. Pretraining gives it an encoder of its default size, and fills its cache.
 EARLIER_CASES = CASES | {
     "encoder": _of_scans("", "pretrain-vit --set training.epochs=1"),
-    "embed": replace(CASES["embed"], command="embed out:encoder-4 in:heads-{size}", needs=[("encoder", 4)]),
+    "embed": replace(
+        CASES["embed"], command="embed out:encoder-{size} in:heads-{size}", needs=[("encoder", CACHED_SCANS)]
+    ),
 }

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import cogfuse
-from benchmarks.verbs.cases import FEW_SCANS, MANY_SCANS
+from benchmarks.verbs.cases import CACHED_SCANS, MANY_SCANS
 from cogfuse.core.cohorts.files import write_cohort
 
 # Earlier releases would leave these out, and so do less.
@@ -21,7 +21,7 @@ def written(name: str, folder: Path) -> Path:
     count, seed = int(size), SEEDS[kind]
     if kind == "download":
         cogfuse.simulate(path, people=count, seed=seed, layout="adni")
-    elif kind == "heads" and count in (FEW_SCANS, MANY_SCANS):  # apart, so that neither finds the other in the cache
+    elif kind == "heads" and count != CACHED_SCANS:
         cogfuse.simulate(path, people=count, seed=seed + count, scans=True, overrides=ONE_SHARP_SCAN)
     elif kind == "heads":
         heads = cogfuse.read_cohort(written(f"heads-{MANY_SCANS}", folder))
