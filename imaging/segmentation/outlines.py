@@ -15,7 +15,7 @@ from cogfuse.preprocess.scans.grid import Grid
 NOT_WHOLE_BRAIN = (OUTSIDE, "fluid", "ventricles", "brainstem")
 FORAMEN_MAGNUM_MM = -75  # below it, fluid is the spine's
 LEVELS = 255
-ICV_READ = 1.023  # over the truth, in nine synthetic scans of the label maps that were held out
+ICV_READ = 1.03  # over the truth, in nine synthetic scans of the label maps that were held out
 # The networks find the entorhinal and fusiform cortex too, but their volumes follow drawn ones too loosely to report.
 TRUSTED_PARCELS = ("middle_temporal",)
 
