@@ -26,9 +26,10 @@ def _of_model(title: str, verb: str, rest: str, sizes: tuple[int, ...], **others
     return Case(title, f"{verb} out:train-120 {rest}", sizes, needs=[("train", 120)], **others)
 
 
-def _of_scans(title: str, command: str, after: str = "", **others) -> Case:
-    sizes = (FEW_SCANS, MANY_SCANS)
-    needs = [(after, size) for size in sizes if after]
+def _of_scans(
+    title: str, command: str, after: str = "", sizes: tuple[int, ...] = (FEW_SCANS, MANY_SCANS), **others
+) -> Case:
+    needs = [(after, size) for size in (FEW_SCANS, MANY_SCANS) if after]
     return Case(title, f"{command} in:heads-{{size}}", sizes, ("scan", "scans"), needs, **others)
 
 
@@ -65,11 +66,10 @@ CASES = {
     "prepare": _of_scans("`prepare`", "prepare"),
     "segment": _of_scans("`segment`, after `prepare`", "segment", after="prepare"),
     "first-embed": _of_scans("`embed`, after `segment`", "embed pretrained", after="segment", suffix=".csv"),
-    "embed": replace(
-        _of_scans("`embed` again", "embed pretrained", after="first-embed", faster={CACHED_SCANS: 2}, suffix=".csv"),
-        sizes=(CACHED_SCANS,),
+    "embed": _of_scans(
+        "`embed` again", "embed pretrained", "first-embed", (CACHED_SCANS,), faster={CACHED_SCANS: 2}, suffix=".csv"
     ),
-    "pretrain-vit": replace(_of_scans("`pretrain-vit`, on new scans", "pretrain-vit"), sizes=(3, 30)),
+    "pretrain-vit": _of_scans("`pretrain-vit`, on new scans", "pretrain-vit", sizes=(3, 30)),
     "demo": Case("`demo`", "demo", (1,), ("run", "runs")),
 }
 # 9e621cf has no `pretrained`. Pretraining gives it an encoder of its default size, and fills its cache.
