@@ -99,8 +99,9 @@ def train_shipped(label_maps: Path, atlas: Path | None, settings: ShippedSetting
     anatomies, view = load_anatomies(files, atlas), _segmenting(own)
     own, digest = view.settings, digest_of_anatomies(anatomies)
     checkpoints /= digest_of(digest, own.seed, segmenter_manifest(SHIPPED).digest)[:16]
-    held, validation = range(1, len(files), settings.held_out_every), []
+    held = range(1, len(files), settings.held_out_every)
     maps: list[torch.Tensor] = []
+    validation: list[torch.Tensor] = []
     for number in track(range(settings.heads), "Segmenting heads", settings.heads):
         label_map, rng = number % len(files), np.random.default_rng([own.seed, number])
         pair = _kept(checkpoints / "heads" / f"{number}.safetensors", view, partial(_pair, anatomies[label_map], rng))
