@@ -219,10 +219,10 @@ def _asking_for_mapping(need: NeedsMapping, out: str | Path | None) -> InputErro
 
 def _summarise(cohort: Cohort, audit: pd.DataFrame, losses: list[str], kind: str, out: str | Path | None) -> None:
     log.info(
-        "Read as %s: %d people, %d visits%s, with %s.",
+        "Read as %s: %s, %s%s, with %s.",
         kind,
-        len(cohort.people),
-        len(cohort.visits),
+        counted(len(cohort.people), "person", "people"),
+        counted(len(cohort.visits), "visit"),
         f", {counted(len(cohort.scans), 'scan')}" * bool(len(cohort.scans)),
         some(cohort.features, 12),
     )
