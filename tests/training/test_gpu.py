@@ -49,7 +49,8 @@ def folder(scanned_cohort, tmp_path_factory):
     folder = tmp_path_factory.mktemp("gpu")
     scanned_cohort.visits.to_csv(folder / "visits.csv", index=False)
     cogfuse.pretrain_vit(scanned_cohort, folder / "encoder", config="tiny")
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    # With a cache of its own, or the GPU would read the CPU's embeddings back.
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "COGFUSE_CACHE": str(folder / "cache")}
     command = [sys.executable, "-m", "tests.training.test_gpu", folder]
     subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, check=True)
     return folder
