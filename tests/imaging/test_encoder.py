@@ -51,7 +51,10 @@ def test_the_paper_recipe_has_the_published_size():
 def test_the_gpu_recipe_is_the_default_method_on_finer_scans():
     gpu, default = settings("gpu"), settings(None)
     with torch.device("meta"):
-        network, seen = ViTVNet(gpu.network, gpu.input_shape, gpu.channels), torch.zeros(1, 4, *gpu.input_shape)
+        network, seen = (
+            ViTVNet(gpu.network, gpu.input_shape, gpu.channels),
+            torch.zeros(1, gpu.channels, *gpu.input_shape),
+        )
         assert network(seen).shape == seen.shape
     assert (gpu.preparation.voxel_mm, gpu.tokens, gpu.network.skips) == (1, default.tokens, False)
 

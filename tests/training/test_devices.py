@@ -26,7 +26,7 @@ from cogfuse.training.devices import uses_bf16
 from cogfuse.training.weights import seeded
 
 EVERY_EFFECT = [f"augmentation.chances.{name}=1" for name in Chances.model_fields]
-SMALL = ["preparation.voxel_mm=8", "preparation.shape=[32, 32, 32]"]  # for the default network
+SMALL = ["preparation.voxel_mm=8", "preparation.shape=[32, 32, 32]", "segmented=false"]  # for the default network
 
 
 def settings(config, *overrides):
@@ -104,7 +104,7 @@ def test_recomputing_activations_keeps_less_and_changes_no_gradient(bf16):
 @pytest.mark.parametrize("config", ["paper", "gpu"])
 def test_a_step_stays_on_the_device_and_reads_nothing_back(config):
     """Fake tensors refuse to mix devices as a GPU's do, and have no values that could be read."""
-    chosen, device = settings(config, *EVERY_EFFECT, "network.layers=1"), torch.device("meta")
+    chosen, device = settings(config, *EVERY_EFFECT, "network.layers=1", "segmented=false"), torch.device("meta")
     task = Reconstruction(network_of(chosen), view := View(chosen), Brains([], view), None)
     task.module.to(device)
     task.view.to(device)
