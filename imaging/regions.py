@@ -15,7 +15,7 @@ SCANNER_AXES = 128
 FEATURES = 2 * A_SIDE * len(MAPS)
 # In the order of MAPS. Small structures would be drowned, ventricles vary hugely, and white matter is what is left.
 TISSUE_WEIGHTS = (1, 0.6, 0.8, 2, 2.5, 0.4, 2.5)
-TOLERANCE = 0.2  # a meaningless change of this size is damped to half its variance; heads differ by about 8
+TOLERANCE = 0.2  # a meaningless change of this size is damped to half its variance; real heads spread by about 6
 TISSUE_MM = 300  # for dividing the brain: voxels that differ by a whole tissue count as this far apart
 LEAST_TISSUE = 0.05
 LEAST_KEPT = 0.01  # half precision cannot store less
